@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -155,7 +156,7 @@ class Cells:
 
     def _parse(self, name: str, cells: Array) -> Array:
         codes, spellings = pd.factorize(cells)
-        texts = np.array([cell.strip() for cell in spellings], dtype=object)
+        texts = np.array([normalize("NFC", cell.strip()) for cell in spellings], dtype=object)
         present = np.array([not self.spelling.is_missing(text) for text in texts])
         if name not in self.declared:
             numbers = [self.spelling.number(text) for text in texts]
@@ -165,14 +166,17 @@ class Cells:
             numeric = present & [looks_numeric(text) for text in texts]
             if 2 * numeric[codes].sum() >= present[codes].sum():
                 raise self._stray_error(name, stray[codes], texts[stray][0])
-            self._check_case(name, texts[present], texts[codes])
+            self._check_spellings(name, texts[present], texts[codes])
         categories: Array = np.where(present, texts, np.nan)[codes]
         return categories
 
     def _stray_error(self, name: str, rows: Array, cell: str) -> ValueError:
         other_mark = "," if self.spelling.decimal == "." else "."
         if Spelling(other_mark).number(cell) is not None:
-            mend = f"if {other_mark!r} is the decimal mark, pass {option('decimal', other_mark)}"
+            mend = (
+                f"if {other_mark!r} is the decimal mark, pass {option('decimal', other_mark)}, "
+                "and if it separates thousands, remove it"
+            )
         elif looks_numeric(cell):
             mend = "write numbers without units, signs of currency or thousands separators"
         else:
@@ -182,13 +186,14 @@ class Cells:
             f"numbers; {mend}; for a column of categories pass {option('categorical', name)}"
         )
 
-    def _check_case(self, name: str, texts: Array, column: Array) -> None:
+    def _check_spellings(self, name: str, texts: Array, column: Array) -> None:
         seen: dict[str, str] = {}
         for text in texts[:MAX_CATEGORIES]:
-            if (first := seen.setdefault("".join(text.casefold().split()), text)) != text:
+            key = "".join(normalize("NFKC", text).casefold().split()).removesuffix(".")
+            if (first := seen.setdefault(key, text)) != text:
                 raise ValueError(
                     f"{self._where(name, column == text)}: {text!r} and {first!r} differ only by "
-                    f"case or spaces; spell them alike, or keep them apart with "
+                    f"case, spaces or a full stop; spell them alike, or keep them apart with "
                     f"{option('categorical', name)}"
                 )
 

@@ -29,6 +29,8 @@ class Dataset:
         The positive class of a two-class set: the one named, else the last in sorted order.
     predictions : ndarray or None
         Members' predictions made elsewhere, as `Pool` takes them; `X` then has no columns.
+    target : str
+        The name of the column that `y` came from.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Dataset:
     task: Task = "classification"
     positive: Any = None
     predictions: Array | None = None
+    target: str = "y"
 
     def __post_init__(self) -> None:
         check_name("task", self.task, get_args(Task))
@@ -81,7 +84,7 @@ class Dataset:
         else:
             columns = f"predictions of {len(self.predictions):,} members"
         if self.task == "regression":
-            target = f"target from {self.y.min():g} to {self.y.max():g}"
+            target = f"from {self.y.min():g} to {self.y.max():g}"
         else:
             classes, counts = np.unique(self.y, return_counts=True)
             shown = [
@@ -89,7 +92,8 @@ class Dataset:
                 for label, count in zip(classes[:10].tolist(), counts[:10], strict=True)
             ]
             target = f"{len(classes)} classes: {', '.join(shown)}{', ...' * (len(classes) > 10)}"
-        return f"{self.name}: {len(self.y):,} rows, {columns}; {target}"
+        line = f"{self.name}: {len(self.y):,} rows, {columns}; target {self.target!r}, {target}"
+        return " ".join(line.split())
 
     def __repr__(self) -> str:
         return f"<Dataset {self.describe()}>"

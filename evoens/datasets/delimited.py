@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from itertools import islice
 
@@ -23,7 +24,10 @@ def read_delimited(
     skip_rows: int,
     transpose: bool,
 ) -> Cells:
-    separator = separator or _separator(text)
+    if separator is None:
+        separator = _separator(text)
+        if separator == ";" and spelling.decimal == ".":
+            _check_points(text)
     check_memory("this table", 70 * text.count(separator))  # a string for each cell
     grid, lines = _grid(text, separator, skip_rows)
     if transpose:
@@ -55,6 +59,16 @@ def _separator(text: str) -> str:
 
     best = max(SEPARATORS, key=agreement)
     return best if 3 * agreement(best) >= len(lines) or not agreement(" ") else " "
+
+
+def _check_points(text: str) -> None:
+    """Where semicolons separate fields, a point often separates thousands."""
+    pointed = re.findall(r'(?<![^;\n"])-?\d*\.\d+(?![^;\n"])', text)
+    if pointed and all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in pointed):
+        raise ValueError(
+            f"the point in {pointed[0]!r} may separate thousands; if so remove such points, "
+            f"and if not confirm the layout with {option('separator', ';')}"
+        )
 
 
 def _grid(text: str, separator: str, skipped: int) -> tuple[Array, Array]:

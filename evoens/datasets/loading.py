@@ -135,4 +135,4 @@ def _assemble(
         if f"{target} (2)" == column or f"{column} (2)" == target:
             raise ValueError(f"two columns have the target's name; see {option('drop', column)}")
     y = cells.targets(target, task)
-    return Dataset(name, features(cells, kept, len(y)), y, task)
+    return Dataset(name, features(cells, kept, len(y)), y, task, target=target)

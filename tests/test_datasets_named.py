@@ -1,0 +1,142 @@
+import hashlib
+import io
+import json
+import os
+from pathlib import Path
+from urllib.error import URLError
+
+import numpy as np
+import pytest
+from scipy.stats import multivariate_normal
+
+from evoens.datasets import NAMED, load_dataset, make_gmm5
+
+FOLDER = os.environ.get("EVOENS_DATA")
+needs_data = pytest.mark.skipif(not FOLDER, reason="EVOENS_DATA is not set")
+
+
+def test_gmm5_gives_the_posterior_of_its_mixture():
+    X, y, posterior = make_gmm5(50_000, random_state=0)
+
+    def density(*components):
+        return sum(share * multivariate_normal(mean, 0.03).pdf(X) for mean, share in components)
+
+    zero = density(((1, 1), 0.16), ((-0.7, 0.3), 0.17), ((0.3, 0.3), 0.17))
+    one = density(((-0.3, 0.7), 0.25), ((0.4, 0.7), 0.25))
+    assert np.allclose(posterior, one / (zero + one))
+    assert np.mean((posterior > 0.5) != y) == pytest.approx(0.083, abs=0.005)
+
+
+@pytest.fixture
+def openml(monkeypatch, tmp_path):
+    """Stands in for the network: answers from the dict it returns, by the end of the URL."""
+    pages = {}
+
+    class Response(io.BytesIO):
+        def info(self):
+            return {}
+
+    def urlopen(request, *args, **kwargs):
+        for ending, page in pages.items():
+            if request.full_url.endswith(ending):
+                return Response((page if isinstance(page, str) else json.dumps(page)).encode())
+        raise URLError("no route")
+
+    monkeypatch.delenv("EVOENS_DATA", raising=False)
+    monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path / "cache"))
+    monkeypatch.setattr("sklearn.datasets._openml.urlopen", urlopen)
+    monkeypatch.setattr("sklearn.datasets._openml.time.sleep", lambda seconds: None)
+    return pages
+
+
+def sonar_pages(n_rows):
+    names = [f"a{i}" for i in range(60)]
+    lines = ["@relation sonar", *(f"@attribute {name} numeric" for name in names)]
+    lines += ["@attribute Class {Rock,Mine}", "@data"]
+    lines += [f"{i}," * 60 + ["Rock", "Mine"][i % 2] for i in range(n_rows)]
+    arff = "\n".join(lines) + "\n"
+    description = {
+        "id": "40",
+        "name": "sonar",
+        "status": "active",
+        "format": "ARFF",
+        "description": "",
+        "url": "http://127.0.0.1/data/sonar.arff",
+        "md5_checksum": hashlib.md5(arff.encode()).hexdigest(),
+    }
+    features = [
+        {
+            "index": str(index),
+            "name": name,
+            "data_type": "nominal" if name == "Class" else "numeric",
+            "is_target": str(name == "Class").lower(),
+            "is_ignore": "false",
+            "is_row_identifier": "false",
+            "number_of_missing_values": "0",
+        }
+        for index, name in enumerate([*names, "Class"])
+    ]
+    return {
+        "/data/40": {"data_set_description": description},
+        "/features/40": {"data_features": {"feature": features}},
+        "/qualities/40": {"data_qualities": {"quality": []}},
+        "sonar.arff": arff,
+    }
+
+
+def test_a_named_set_is_downloaded_by_its_id(openml):
+    openml.update(sonar_pages(208))
+    data = load_dataset("sonar")
+    assert data.X["a7"].tolist() == list(range(208))
+    assert data.y[:2].tolist() == ["R", "M"]
+
+
+def test_a_download_of_another_shape_is_refused(openml):
+    openml.update(sonar_pages(100))
+    with pytest.raises(ValueError, match=r"shape \(100, 60\)"):
+        load_dataset("sonar")
+
+
+@pytest.mark.parametrize("name", ["sonar", "german"])
+def test_with_no_source_the_message_says_how_to_get_the_set(openml, name):
+    with pytest.raises(ValueError, match=f"set EVOENS_DATA to a folder that holds {name}.csv"):
+        load_dataset(name)
+
+
+def test_the_folder_comes_before_the_download(openml, monkeypatch, tmp_path):
+    openml.update(sonar_pages(208))
+    (tmp_path / "sonar.csv").write_text("a,class\n1,M\n2,R\n3,M\n")
+    monkeypatch.setenv("EVOENS_DATA", str(tmp_path))
+    assert len(load_dataset("sonar").y) == 3
+
+
+@pytest.mark.parametrize("name", ["cancer", "gmm5", "gmm5_2000"])
+def test_built_in_sets_need_no_source_and_never_change(openml, name):
+    assert load_dataset(name).X.shape == NAMED[name].shape
+    assert load_dataset(name).fingerprint == load_dataset(name).fingerprint
+
+
+@needs_data
+@pytest.mark.parametrize("name", NAMED)
+def test_each_named_set_has_its_stated_shape_and_task(name):
+    data = load_dataset(name)
+    assert (data.X.shape, data.task) == (NAMED[name].shape, NAMED[name].task)
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("file", "shape", "missing", "counts"),
+    [
+        ("labor.arff", (57, 16), 326, [20, 37]),
+        ("vote.arff", (435, 16), 392, [267, 168]),
+        ("hepatitis.dat", (155, 19), 167, [32, 123]),
+        ("dermatology.dat", (366, 34), 8, [112, 61, 72, 49, 52, 20]),
+        ("breast-cancer-wisconsin.data", (699, 10), 16, [458, 241]),
+        ("winequality-red.csv", (1599, 11), 0, [10, 53, 681, 638, 199, 18]),
+        ("heart_scale", (270, 13), 0, [150, 120]),
+    ],
+)
+def test_public_files_read_as_they_are_documented(file, shape, missing, counts):
+    data = load_dataset(Path(FOLDER, "formats", file))
+    assert (data.X.shape, data.X.isna().sum().sum()) == (shape, missing)
+    assert np.unique(data.y, return_counts=True)[1].tolist() == counts
