@@ -1,0 +1,185 @@
+"""Plots of a pool's members, and of the ways to prune it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+from sklearn.metrics import auc, roc_curve
+
+from evoens._checks import check_name, check_shares
+from evoens._types import Array
+from evoens.measures import decompose, member_errors, pairwise, score, truth_distances
+from evoens.measures.losses import LossLike
+from evoens.plots.drawing import axes, legend, plain
+from evoens.pool import Pool, check_pool
+from evoens.pruners import pruning_path, qp_weights
+
+LINES = ("-", "--", ":", "-.")
+
+
+def plot_paths(
+    pool: Pool,
+    paths: str | Iterable[str] | Mapping[str, ArrayLike],
+    objectives: str | Sequence[str] = ("error", "ambiguity"),
+    *,
+    loss: LossLike = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Error and ambiguity against size, along pruning paths.
+
+    `paths` names pruning methods, or maps labels to results of `pruning_path`. The second form
+    scores paths on other rows than those that chose them.
+    """
+    objectives = [objectives] if isinstance(objectives, str) else objectives
+    if not isinstance(paths, Mapping):
+        names = [paths] if isinstance(paths, str) else paths
+        paths = {name: pruning_path(pool, name, loss=loss, random_state=0) for name in names}
+    scores = {label: score(pool, objectives, path, loss) for label, path in paths.items()}
+    ax = axes(ax)
+    for index, (label, values) in enumerate(scores.items()):
+        for column, curve in enumerate(values.T):
+            sizes = np.arange(1, len(curve) + 1)
+            line = LINES[column % len(LINES)]
+            ax.plot(sizes, curve, line, color=f"C{index % 10}", label=None if column else label)
+    if len(objectives) > 1:
+        for column, objective in enumerate(objectives):
+            ax.plot([], [], LINES[column % len(LINES)], color="0.4", label=objective)
+    ax.set(xlabel="size", ylabel=plain(", ".join(objectives)))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    legend(ax)
+    return ax
+
+
+def plot_members(
+    pool: Pool,
+    weights: ArrayLike | None = None,
+    *,
+    ambiguity: Literal["own", "marginal"] = "own",
+    loss: LossLike = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each member's error against its ambiguity; those that `weights` keeps are marked.
+
+    A member's "own" ambiguity is its weight times its error less the ensemble's, so members of
+    equal weight lie on a line. The "marginal" one is the ambiguity lost by dropping it.
+    """
+    check_name("ambiguity", ambiguity, ("own", "marginal"))
+    errors, whole = member_errors(pool, loss), decompose(pool, loss)
+    shares = pool.weights * (errors - whole.error)
+    if ambiguity == "marginal" and len(pool) > 1:
+        without = pool.weights * (1 - np.eye(len(pool)))
+        shares = whole.ambiguity - score(pool, "ambiguity", without, loss)[:, 0]
+    kept = _kept(weights, len(pool))
+    ax = axes(ax)
+    _cloud(ax, shares, errors, kept, "kept")
+    ax.set(xlabel=f"member's {ambiguity} ambiguity", ylabel="member's error")
+    return ax
+
+
+def plot_kappa_error(
+    pool: Pool, weights: ArrayLike | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """A point for each pair of members: their mean 0-1 error against their kappa."""
+    kappa, errors = pairwise(pool, "kappa"), member_errors(pool, "zero_one")
+    i, j = np.triu_indices(len(pool), 1)
+    kept = _kept(weights, len(pool))
+    ax = axes(ax)
+    _cloud(ax, kappa[i, j], (errors[i] + errors[j]) / 2, kept[i] & kept[j], "both kept")
+    ax.set(xlabel="kappa", ylabel="mean error of the pair")
+    return ax
+
+
+def plot_map(
+    pool: Pool | ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    to_truth: ArrayLike | None = None,
+    distance: str = "nvi",
+    k: float = 2,
+    ax: Axes | None = None,
+) -> Axes:
+    """Members and the truth in two principal coordinates, with areas that follow `weights`.
+
+    `pool` may be a matrix of distances, with each member's distance to the truth in `to_truth`.
+    The weights are by default those of the quadratic programme with exponent `k`.
+    """
+    if isinstance(pool, Pool):
+        to_truth = None if pool.y is None else truth_distances(pool, distance)
+        distances = pairwise(pool, distance)
+    else:
+        distances = np.asarray(pool, dtype=float)
+    n = len(distances)
+    if distances.shape != (n, n) or not np.isfinite(distances).all():
+        raise ValueError(f"distances must be a finite square matrix, got shape {distances.shape}")
+    if to_truth is not None and np.shape(to_truth) != (n,):
+        raise ValueError(f"to_truth must have shape ({n},), got {np.shape(to_truth)}")
+    if weights is None:
+        weights = qp_weights(distances, to_truth, np.inf if to_truth is None else k)
+    shares = check_shares("weights", weights, n)
+    if to_truth is not None:
+        distances = np.pad(distances, (0, 1))
+        distances[n, :n] = distances[:n, n] = to_truth
+    points = _principal_coordinates(distances)
+    kept = shares.round(3) > 0
+    ax = axes(ax)
+    ax.scatter(*points[:n][~kept].T, s=12, color="0.7", linewidths=0, label="dropped")
+    areas = 12 + 200 * shares[kept] / shares.max()
+    ax.scatter(*points[:n][kept].T, s=areas, color="C0", alpha=0.7, label="kept, by weight")
+    if to_truth is not None:
+        ax.scatter(*points[n:].T, s=160, color="C3", marker="*", label="truth")
+    ax.set(xlabel="first principal coordinate", ylabel="second principal coordinate")
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.legend(fontsize="small", markerscale=0.7)
+    return ax
+
+
+def plot_roc(
+    pool: Pool,
+    weights: ArrayLike | None = None,
+    *,
+    front: ArrayLike | None = None,
+    label: str = "ensemble",
+    ax: Axes | None = None,
+) -> Axes:
+    """The ROC curve of the weighted ensemble, with the second class as the positive one.
+
+    `front` adds the values of a search of `ROCOptimisation`: rows of the false positive and the
+    false negative rate.
+    """
+    check_pool(pool)
+    if pool.classes is None or len(pool.classes) != 2 or np.ptp(pool.targets) == 0:
+        raise ValueError("a ROC curve needs a pool of two classes, with rows of both")
+    scores = pool.predict(weights)[:, 1]
+    fpr, tpr, _ = roc_curve(pool.targets, scores, sample_weight=pool.sample_weight)
+    ax = axes(ax)
+    ax.plot(fpr, tpr, label=f"{label} (AUC {auc(fpr, tpr):.3f})")
+    if front is not None:
+        rates = np.asarray(front)
+        ax.plot(rates[:, 0], 1 - rates[:, 1], "o", markersize=4, label="front")
+    ax.plot([0, 1], [0, 1], ":", color="0.7")
+    ax.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
+    legend(ax, loc="lower right")
+    return ax
+
+
+def _kept(weights: ArrayLike | None, n: int) -> Array:
+    return np.zeros(n, dtype=bool) if weights is None else check_shares("weights", weights, n) > 0
+
+
+def _cloud(ax: Axes, x: Array, y: Array, marked: Array, label: str) -> None:
+    many = len(x) > 1000
+    ax.plot(x, y, ".", color="0.55", alpha=0.3 if many else 0.8, rasterized=many, mew=0)
+    if marked.any():
+        ax.plot(x[marked], y[marked], "o", markersize=4, label=label)
+    legend(ax)
+
+
+def _principal_coordinates(distances: Array) -> Array:
+    """Classical scaling; a direction with a negative eigenvalue counts for nothing."""
+    centring = np.eye(len(distances)) - 1 / len(distances)
+    values, vectors = np.linalg.eigh(-0.5 * centring @ distances**2 @ centring)
+    points = (vectors * np.sqrt(values.clip(min=0)))[:, ::-1]
+    return np.pad(points, ((0, 0), (0, 1)))[:, :2]
