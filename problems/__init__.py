@@ -1,0 +1,16 @@
+"""What is searched: a problem scores a batch of genomes, and says how to vary them."""
+
+from evoens.problems.base import Problem
+from evoens.problems.checks import check_problem
+from evoens.problems.pattern_selection import PatternSelection
+from evoens.problems.tree_selection import TreeSelection
+from evoens.problems.weight_optimisation import ROCOptimisation, WeightOptimisation
+
+__all__ = [
+    "PatternSelection",
+    "Problem",
+    "ROCOptimisation",
+    "TreeSelection",
+    "WeightOptimisation",
+    "check_problem",
+]
