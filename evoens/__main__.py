@@ -1,0 +1,5 @@
+import sys
+
+from evoens.cli import main
+
+sys.exit(main())

@@ -1,0 +1,210 @@
+"""What a study file may say. Whether the names in it exist is checked in `plan`."""
+
+import functools
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+import joblib
+import numpy as np
+import pydantic
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from evoens._types import Task
+
+MAX_CELLS = 5_000_000
+
+
+def _as_list(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return list(value) if isinstance(value, tuple | range) else value
+
+
+Count: TypeAlias = Annotated[int, Field(ge=1, le=MAX_CELLS)]
+Share: TypeAlias = Annotated[float, Field(gt=0, le=1)]
+Label: TypeAlias = Annotated[str, Field(min_length=1)]
+Selection: TypeAlias = Literal["validation", "training"]
+Listed = BeforeValidator(_as_list)
+PoolGrid: TypeAlias = Annotated[
+    dict[str, Any],
+    BeforeValidator(lambda pool: pool if isinstance(pool, dict) else {"learner": pool}),
+]
+
+
+class _Table(pydantic.BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class Split(_Table):
+    """Shares of the rows. Whatever they leave over is not used."""
+
+    train: Share = 0.5
+    validation: Annotated[float, Field(ge=0, le=1)] = 0.25
+    test: Share = 0.25
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if (total := self.train + self.validation + self.test) > 1 + 1e-9:
+            raise ValueError(f"train, validation and test add up to {total:g}, which is above 1")
+        return self
+
+
+class DataSettings(_Table):
+    """A data set. The other keys are the options of `load_dataset`, which checks them."""
+
+    model_config = ConfigDict(extra="allow")
+
+    source: Any
+    label: Label | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, value: object) -> object:
+        return value if isinstance(value, dict | cls) else {"source": value}
+
+
+class PoolSettings(_Table):
+    """How the members that a repeat's methods share are fitted."""
+
+    learner: Any = "random_forest"
+    size: Annotated[int, Field(ge=1, le=100_000)] = 100
+    sampling_rate: Share | None = None
+    replacement: bool | None = None
+    feature_share: Share | None = None
+    parameters: dict[str, Any] = {}
+    label: Label | None = None
+
+
+class Method(_Table):
+    """A method. The other keys are its own options."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: Any
+    label: Label | None = None
+    select_on: Selection | None = None
+    loss: Any = None
+    sized: bool = True
+    size_parameter: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, value: object) -> object:
+        return value if isinstance(value, dict | cls) else {"name": value}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class Study(_Table):
+    """Data sets x pools x methods x sizes x repeats x folds.
+
+    The keywords are the keys of a study file. Where a file has an import path, Python may pass
+    the object itself; a data set may be a `Dataset`.
+    """
+
+    datasets: Annotated[list[DataSettings], Listed, Field(min_length=1)]
+    pools: Annotated[list[PoolGrid], Listed, Field(min_length=1)] = [{}]
+    methods: Annotated[list[Method], Listed, Field(min_length=1)] | None = None
+    sizes: Annotated[list[Count], Listed, Field(min_length=1)] = [10]
+    repeats: Count = 10
+    folds: Annotated[int, Field(ge=2)] | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
+    task: Task | None = None
+    split: Split = Split()
+    fixed_split: bool = False
+    select_on: Selection = "validation"
+    loss: Any = None
+    evaluations: Annotated[int, Field(ge=1)] | None = None
+    measures: Annotated[list[Any], Listed] = []
+    metric: str | None = None
+    higher_is_better: bool | None = None
+
+    def __init__(self, /, **keys: Any) -> None:
+        with located(""):
+            super().__init__(**keys)
+
+    @field_validator("sizes")
+    @classmethod
+    def _distinct(cls, sizes: list[int]) -> list[int]:
+        return sorted(set(sizes))
+
+
+def expand_grid(table: Mapping[str, Any], most: int = 10_000) -> Iterator[PoolSettings]:
+    """One labelled pool for each combination of the table's list values."""
+    axes = {key: value if isinstance(value, list) else [value] for key, value in table.items()}
+    if not 0 < np.prod([len(axis) for axis in axes.values()], dtype=float) <= most:
+        raise ValueError(f"its lists must make from 1 to {most:,} combinations")
+    for values in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, values, strict=True))
+        pool = PoolSettings(**chosen)
+        shown = [
+            key
+            for key in ("size", "sampling_rate", "replacement", "feature_share", "parameters")
+            if (isinstance(table.get(key), list) if pool.label else key in table)
+        ]
+        words = [pool.label or name_of(pool.learner)]
+        for key in shown:
+            pairs = pool.parameters if key == "parameters" else {key: getattr(pool, key)}
+            words += [f"{name}={plain(value)}" for name, value in pairs.items()]
+        yield pool.model_copy(update={"label": " ".join(words)})
+
+
+class KeyedError(ValueError):
+    """An error whose message starts with the key that caused it."""
+
+
+@contextmanager
+def located(key: str) -> Iterator[None]:
+    """Turn a complaint into one line that starts with the full key, as in `methods[2].k: `."""
+    try:
+        yield
+    except pydantic.ValidationError as error:
+        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in first["loc"])
+        message = {
+            "extra_forbidden": "unknown key",
+            "missing": "this key is required",
+            "value_error": first["msg"].removeprefix("Value error, "),
+        }.get(first["type"], f"{first['msg'].lower()}, got {first['input']!r:.60}")
+        raise KeyedError(f"{(key + path).lstrip('.')}: {message}") from None
+    except KeyedError as error:
+        raise KeyedError(f"{key}.{error}") from None
+    except (ValueError, TypeError) as error:
+        raise KeyedError(f"{key}: {error}") from None
+
+
+def name_of(thing: object) -> str:
+    if isinstance(thing, str):
+        return thing
+    if isinstance(thing, functools.partial):
+        return name_of(thing.func)
+    return str(getattr(thing, "__name__", type(thing).__name__))
+
+
+def plain(value: Any) -> Any:
+    """Settings as JSON values that are the same in every process, so that they can be compared."""
+    if value is None or isinstance(value, str | int | float):
+        return str(value) if isinstance(value, float) and not np.isfinite(value) else value
+    if isinstance(value, np.generic):
+        return plain(value.item())
+    if isinstance(value, PurePath):
+        return os.fspath(value)
+    if isinstance(value, Mapping | pydantic.BaseModel):
+        return {str(key): plain(item) for key, item in dict(value).items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, functools.partial):
+        return plain({"name": value.func, "arguments": value.args, **value.keywords})
+    if hasattr(value, "__qualname__"):
+        return value.__qualname__
+    if hasattr(value, "get_params"):
+        return {"name": name_of(value), **plain(value.get_params(deep=False))}
+    if fields := getattr(value, "__dataclass_fields__", None):
+        return {"name": name_of(value), **{key: plain(getattr(value, key)) for key in fields}}
+    return f"{name_of(value)} {joblib.hash(value)}"

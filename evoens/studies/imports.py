@@ -1,0 +1,63 @@
+"""Users' own code: found by import path, and carried to machines that do not have it."""
+
+import pkgutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from importlib import invalidate_caches
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from evoens._checks import look_up
+
+
+def resolve(what: str, name: Any, known: Mapping[str, Any]) -> Any:
+    """What a known name or an import path stands for. An object stands for itself."""
+    if not isinstance(name, str):
+        return name
+    misspelt_rule = ":" in name and any(key.startswith(name.split(":")[0] + ":") for key in known)
+    if name in known or misspelt_rule or not {".", ":"} & set(name):
+        return look_up(what, name, known)
+    try:
+        return pkgutil.resolve_name(name)
+    except Exception as error:  # importing runs the user's code, which may raise anything
+        raise ValueError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
+
+
+@contextmanager
+def importing_from(folder: Path) -> Iterator[None]:
+    """Find modules in `folder` first, then forget them: the next study may reuse their names."""
+    before = set(sys.modules)
+    sys.path.insert(0, str(folder))
+    invalidate_caches()
+    try:
+        yield
+    finally:
+        for name in _modules_in(folder).keys() - before:
+            del sys.modules[name]
+        sys.path.remove(str(folder))
+
+
+@contextmanager
+def local_code_by_value() -> Iterator[None]:
+    """Pickle the code itself, not its name, for modules beside the study file or the script."""
+    with ExitStack() as stack:
+        for module in (_modules_in(Path(sys.path[0])) | _modules_in(Path.cwd())).values():
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
+
+
+def _modules_in(folder: Path) -> dict[str, ModuleType]:
+    found = {}
+    for name, module in list(sys.modules.items()):
+        top = name.partition(".")[0]
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if file and top != "evoens" and module.__name__ == name:
+            home = folder.absolute() / top
+            if file == f"{home}.py" or Path(file).is_relative_to(home):
+                found[name] = module
+    return found

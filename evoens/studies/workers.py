@@ -1,0 +1,186 @@
+"""Three ways to run cells: here, in other processes, on a cluster. The results are the same."""
+
+import math
+import os
+import pickle
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import ExitStack, suppress
+from typing import Any, TypeAlias
+
+import cloudpickle
+import psutil
+from joblib.externals.loky import ProcessPoolExecutor
+
+from evoens.studies.cells import failure, prepare, run_cell
+from evoens.studies.imports import local_code_by_value
+from evoens.studies.plan import Plan
+from evoens.studies.store import Cell, Group, Record
+from evoens.studies.trials import Trial
+
+Work: TypeAlias = Iterator[tuple[Group, list[Cell]]]
+Save: TypeAlias = Callable[[Group, Cell, Record], None]
+
+
+def run_here(plan: Plan, work: Work, save: Save) -> None:
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
+    with ExitStack() as stack:
+        in_main = threading.current_thread() is threading.main_thread()
+        if in_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
+        for group, cells in work:
+            trial = plan.trial(group)
+            for cell in cells:
+                record = run_cell(trial, cell)
+                if interrupted:  # scikit-learn's networks swallow Ctrl-C and return half trained
+                    raise KeyboardInterrupt
+                save(group, cell, record)
+
+
+class _Lane:
+    """One worker process and the group it is working through, so that a pool is fitted once."""
+
+    group: Group
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.cells: deque[Cell] = deque()
+        self.restart()
+
+    def restart(self) -> None:
+        # Ctrl-C reaches the whole process group, and it is for the parent to act on.
+        self.executor = ProcessPoolExecutor(
+            1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+        )
+        self.loaded: Group | None = None
+
+    def submit(self, group: Group, cell: Cell) -> "Future[Record]":
+        trial = None if group == self.loaded else cloudpickle.dumps(self.plan.trial(group))
+        self.loaded = group
+        future: Future[Record] = self.executor.submit(_run_in_lane, trial, cell, os.getpid())
+        return future
+
+    def stop(self) -> None:
+        self.executor.shutdown(kill_workers=True)
+
+
+_trial: Trial | None = None  # in a worker process, the trial of its lane
+
+
+def _run_in_lane(trial: bytes | None, cell: Cell, parent: int) -> Record:
+    global _trial
+    if _trial is None:
+        threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    if trial is not None:
+        _trial = pickle.loads(trial)
+    assert _trial is not None
+    return run_cell(_trial, cell)
+
+
+def _exit_with(parent: int) -> None:
+    """A parent that is killed cannot stop its workers."""
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
+    os._exit(1)
+
+
+def run_in_processes(plan: Plan, work: Work, save: Save, jobs: int) -> None:
+    lanes = [_Lane(plan) for _ in range(jobs)]
+    running: dict[Future[Record], tuple[_Lane, Group, Cell]] = {}
+
+    def feed(lane: _Lane) -> None:
+        if not lane.cells and (more := next(work, None)):
+            lane.group, lane.cells = more[0], deque(more[1])
+        source = lane if lane.cells else max(lanes, key=lambda other: len(other.cells))
+        if source.cells:
+            cell = source.cells.popleft()
+            running[lane.submit(source.group, cell)] = (lane, source.group, cell)
+
+    try:
+        for lane in lanes:
+            feed(lane)
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                lane, group, cell = running.pop(future)
+                try:
+                    record = future.result()
+                except Exception as error:
+                    died = RuntimeError("the worker process died: it crashed or was killed")
+                    record = failure(died if isinstance(error, BrokenExecutor) else error)
+                    lane.stop()
+                    lane.restart()
+                feed(lane)
+                save(group, cell, record)
+    finally:
+        for lane in lanes:
+            lane.stop()
+
+
+def _open_trial(packed: bytes, group: Group, cells: list[Cell]) -> Trial:
+    trial: Trial = pickle.loads(packed).trial(group)
+    with suppress(Exception):  # each cell that needs the pool will meet the error and report it
+        prepare(trial, cells)
+    return trial
+
+
+def run_on_cluster(plan: Plan, work: Work, save: Save, scheduler: str) -> None:
+    try:
+        import dask
+        import distributed
+    except ImportError:
+        raise ValueError('--scheduler needs Dask: pip install "dask[distributed]"') from None
+
+    # The data go through the scheduler on purpose: it can send them again when a worker dies.
+    quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"})
+    with quiet, distributed.Client(scheduler, set_as_default=False) as client:
+        with local_code_by_value():
+            packed = {
+                label: client.submit(bytes, cloudpickle.dumps(plan.only(label)), pure=False)
+                for label in plan.datasets
+            }
+
+        def submissions() -> Iterator[tuple[Any, tuple[Group, Cell]]]:
+            for group, cells in work:
+                trial = client.submit(_open_trial, packed[group.dataset], group, cells, pure=False)
+                for cell in cells:
+                    yield client.submit(run_cell, trial, cell, pure=False), (group, cell)
+
+        waiting = submissions()
+        running: dict[Any, tuple[Group, Cell]] = {}
+        finished = distributed.as_completed(loop=client.loop)
+        threads, counted = 1, -math.inf
+        while True:
+            if time.monotonic() > counted + 1:  # workers come and go
+                threads, counted = max(1, sum(client.nthreads().values())), time.monotonic()
+            # Enough to keep every thread busy, and no more: each open group holds a pool.
+            groups = {group for group, _ in running.values()}
+            while len(groups) <= 2 * threads and len(running) < 50 * threads:
+                if (submitted := next(waiting, None)) is None:
+                    break
+                future, running[future] = submitted
+                finished.add(future)
+                groups.add(running[future][0])
+            if not running:
+                return
+            future = next(finished)
+            try:
+                record = future.result()
+            except Exception as error:
+                if future.cancelled():
+                    raise OSError(
+                        f"lost the scheduler at {scheduler}; run the same command again to resume"
+                    ) from error
+                record = failure(error)
+            save(*running.pop(future), record)
