@@ -49,7 +49,7 @@ ARFF = """% a comment
 @RELATION things
 @attribute\twidth integer
 @attribute 'the count' numeric
-@attribute colour {red, blue}
+@attribute colour {red, blue} % of the door
 @attribute outcome {no,yes}
 @data
 """ + table(header=None)
@@ -87,6 +87,7 @@ SAME = {
     "arff": (ARFF, {"name": "data.arff"}),
     "keel": (KEEL, {"name": "data.dat"}),
     "transposed": (TRANSPOSED, {"transpose": True}),
+    "numbered samples": (TRANSPOSED.replace("sample", ""), {"transpose": True}),
     "dropped": (table([[*row, "x"] for row in ROWS], [*HEADER, "note"]), {"drop": "Note"}),
 }
 
@@ -131,6 +132,7 @@ REFUSED = {
     "many classes": ("a,y\n" + "".join(f"{i},n{i}\n" for i in range(1001)), "1,001 classes"),
     "undeclared value": (ARFF + "1,2,5%,no\n", "not valid ARFF"),
     "short arff row": (ARFF + "1,2%\n", "not valid ARFF"),
+    "unclosed values": (ARFF.replace("{no,yes}", "{" + "'a b'," * 60), "values of outcome"),
     "bad libsvm": ("1 1:2 2:3\n0 1:x\n", "not valid libsvm"),
 }
 

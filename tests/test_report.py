@@ -84,7 +84,8 @@ def no_figures(monkeypatch):
 def test_a_report_opens_with_the_finding_and_needs_no_other_file(tmp_path):
     before = dict(matplotlib.rcParams)
     page = page_of(make_store(tmp_path, searching=["b"]))
-    assert re.search(r"<body>\s*<h1>a ranks first by brier .* ahead of every other method", page)
+    opening = r"<body>\s*<h1>'a' ranks first by brier .* ahead of every other method"
+    assert re.search(opening, html.unescape(page))
     assert "not independent" in page
     assert "b 500." in page
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 4
@@ -119,14 +120,14 @@ def test_users_text_stays_text_everywhere(tmp_path):
 
 ODD_STUDIES = {
     "one repeat": ({"repeats": 1}, "takes at least 7, and there is 1"),
-    "one method": ({"methods": ["a"]}, "a is the only method ranked"),
+    "one method": ({"methods": ["a"]}, "'a' is the only method ranked"),
     "no cells": ({"repeats": 0, "still_to_run": 5}, "0 of 5 cells have run"),
     "all failed": ({"fails": lambda method, repeat: True}, "30 of 30 cells failed"),
-    "one method failed": ({"fails": lambda method, _: method == "a"}, "lack of scores: a."),
+    "one method failed": ({"fails": lambda method, _: method == "a"}, "lack of scores: 'a'."),
     "one cell failed": ({"fails": lambda *cell: cell == ("b", 2)}, "over 9 repeats"),
     "unfinished": ({"still_to_run": 10}, "30 of 40 cells have run"),
-    "regression": ({"scores": ("squared", "absolute")}, "a ranks first by squared"),
-    "no size": ({"sizes": [0]}, "a ranks first"),
+    "regression": ({"scores": ("squared", "absolute")}, "'a' ranks first by squared"),
+    "no size": ({"sizes": [0]}, "'a' ranks first"),
     "several sizes": ({"sizes": [1, 2, 3, 4]}, "in 4 of 4 settings"),
     "several data sets": ({"datasets": "uvw"}, "Too few data sets"),
 }
@@ -136,8 +137,14 @@ ODD_STUDIES = {
 def test_the_page_and_the_summary_say_what_is_odd_about_a_study(tmp_path, monkeypatch, case):
     monkeypatch.setattr(report, "DRAWN_SETTINGS", int(case in ("one repeat", "one method")))
     options, phrase = ODD_STUDIES[case]
-    assert phrase in page_of(make_store(tmp_path, **options))
+    assert phrase in html.unescape(page_of(make_store(tmp_path, **options)))
     assert phrase in summarise(load_results(tmp_path))
+
+
+def test_the_finding_names_the_best_method_within_the_size(tmp_path):
+    results = load_results(make_store(tmp_path))
+    results.loc[results["method"] == "a", "members"] = 100
+    assert "With at most 10 members, 'b' leads." in summarise(results)
 
 
 def test_a_diagram_without_power_says_so(tmp_path):

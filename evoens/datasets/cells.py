@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 from unicodedata import normalize
@@ -155,6 +156,9 @@ class Cells:
         return values
 
     def _parse(self, name: str, cells: Array) -> Array:
+        if name not in self.declared and self.spelling == Spelling() and "_" not in "".join(cells):
+            with suppress(ValueError):  # most columns are plain numbers, and this is far quicker
+                return np.where(cells == "", "nan", cells).astype(float)
         codes, spellings = pd.factorize(cells)
         texts = np.array([normalize("NFC", cell.strip()) for cell in spellings], dtype=object)
         present = np.array([not self.spelling.is_missing(text) for text in texts])
@@ -162,7 +166,7 @@ class Cells:
             numbers = [self.spelling.number(text) for text in texts]
             stray = present & [number is None for number in numbers]
             if not stray.any():
-                return np.array(numbers, dtype=float)[codes]
+                return np.array(numbers, dtype=float).take(np.asarray(codes, dtype=int))
             numeric = present & [looks_numeric(text) for text in texts]
             if 2 * numeric[codes].sum() >= present[codes].sum():
                 raise self._stray_error(name, stray[codes], texts[stray][0])

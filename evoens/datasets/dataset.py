@@ -152,8 +152,9 @@ def one_against_rest(dataset: Dataset, labels: Sequence[object]) -> Dataset:
     chosen = np.zeros(len(classes), dtype=bool)
     for label in map(str, labels):
         match = classes.astype(str) == label
-        if not match.any():  # +1 for 1, Yes for yes
-            match = np.char.lower(classes.astype(str)) == label.lower().removeprefix("+")
+        if not match.any():  # +1 or 1.0 for 1, Yes for yes
+            plain = label.lower().removeprefix("+").removesuffix(".0")
+            match = np.char.lower(classes.astype(str)) == plain
         if match.sum() != 1:
             raise ValueError(f"positive: no class {label!r}; the classes are {some(classes, 30)}")
         chosen |= match

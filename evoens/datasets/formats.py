@@ -30,6 +30,8 @@ UNREADABLE = {
     **dict.fromkeys((".xls", ".xlsx", ".ods"), "a spreadsheet"),
     **dict.fromkeys((".pkl", ".pickle", ".joblib"), "a pickle"),
 }
+_VALUE = r"""\s*+(?>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,}]*+)\s*+"""
+NOMINAL = re.compile(rf"\{{{_VALUE}(?:,{_VALUE})*+\}}\s*")
 DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
@@ -84,12 +86,16 @@ def read_arff(text: str) -> Cells:
     for pattern, replacement in (
         (r"^[ \t]*(@\w+)[ \t]+", r"\1 "),
         (r"^@relation .*", "@relation data"),
+        (r"^(@attribute .*?[\w}\]])[ \t]+%[^'\"}\n]*$", r"\1"),  # a comment
         # The parser knows no ranges, and would round down a fraction in an integer column.
         (r"^(@attribute .*\S)[ \t]+(integer|real|numeric)[ \t]*(\[.*\])?[ \t]*$", r"\1 real"),
         (r"^(@attribute [^\s{'\"]+)\{", r"\1 {"),
         (r"<null>", "?"),
     ):
         text = re.sub(pattern, replacement, text, flags=flags)
+    for name, values in re.findall(r"^@attribute ('.*?'|\".*?\"|\S+)[ \t]+(\{.*)", text, flags):
+        if not NOMINAL.fullmatch(values):  # the parser would take hours to find that out
+            raise ValueError(f"not valid ARFF or KEEL: check the quotes in the values of {name}")
     try:
         content = arff.load(io.StringIO(text))
     except arff.ArffException as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias, get_args
@@ -9,7 +10,7 @@ from typing import TypeAlias, get_args
 import pandas as pd
 
 from evoens._checks import check_count, check_name
-from evoens._types import Task
+from evoens._types import Array, Task
 from evoens.datasets import formats
 from evoens.datasets.cells import Cells, Spelling, looks_numeric, option
 from evoens.datasets.dataset import Dataset, features, one_against_rest, targets, thin_positives
@@ -111,6 +112,13 @@ def _listed(values: OneOrMany) -> list[str]:
     return [str(value) for value in values]
 
 
+def _names_samples(cells: Array) -> bool:
+    """Whether these are distinct texts, or serial numbers."""
+    if all(cell.strip().isdecimal() for cell in cells):
+        return all(int(a) < int(b) for a, b in pairwise(cells))
+    return len(set(cells)) == len(cells) and not any(map(looks_numeric, cells))
+
+
 def _assemble(
     name: str, cells: Cells, task: Task, target: str | int | None, drop: list[str], transposed: bool
 ) -> Dataset:
@@ -122,10 +130,8 @@ def _assemble(
     if target in dropped:
         raise ValueError(f"the target {target!r} is also in drop")
     kept.remove(target)
-    if transposed and kept:
-        first = cells.columns[kept[0]]
-        if len(set(first)) == len(first) and not any(map(looks_numeric, first)):
-            del kept[0]  # the samples' names
+    if transposed and kept and _names_samples(cells.columns[kept[0]]):
+        del kept[0]
     for column in kept:
         if column in cells.unnamed:
             raise ValueError(

@@ -54,6 +54,6 @@ def draw_convergence(ax: Axes, runs: Iterable[Array], name: str, **options: Any)
     spent = spent[spent >= max(run[0, 0] for run in runs)]
     best = [run[np.searchsorted(run[:, 0], spent, side="right") - 1, 1] for run in runs]
     ax.step(spent, np.median(best, axis=0), where="post", **options)
-    ax.set(xlabel="evaluations", ylabel=plain(f"best {name}"), xscale="log")
+    ax.set(xlabel="evaluations", ylabel=plain(name), xscale="log")
     ax.xaxis.set_major_formatter("{x:,.0f}")  # the default is typeset as a formula, slowly
     ax.tick_params(axis="x", which="minor", labelbottom=False)

@@ -1,7 +1,6 @@
 """Plots of a pool's members, and of the ways to prune it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from sklearn.metrics import auc, roc_curve
 
-from evoens._checks import check_name, check_shares
+from evoens._checks import check_shares
 from evoens._types import Array
 from evoens.measures import decompose, member_errors, pairwise, score, truth_distances
 from evoens.measures.losses import LossLike
@@ -54,28 +53,19 @@ def plot_paths(
 
 
 def plot_members(
-    pool: Pool,
-    weights: ArrayLike | None = None,
-    *,
-    ambiguity: Literal["own", "marginal"] = "own",
-    loss: LossLike = None,
-    ax: Axes | None = None,
+    pool: Pool, weights: ArrayLike | None = None, *, loss: LossLike = None, ax: Axes | None = None
 ) -> Axes:
     """Each member's error against its ambiguity; those that `weights` keeps are marked.
 
-    A member's "own" ambiguity is its weight times its error less the ensemble's, so members of
-    equal weight lie on a line. The "marginal" one is the ambiguity lost by dropping it.
+    A member's ambiguity is its weight times its error less the ensemble's, so members of equal
+    weight lie on a line.
     """
-    check_name("ambiguity", ambiguity, ("own", "marginal"))
-    errors, whole = member_errors(pool, loss), decompose(pool, loss)
-    shares = pool.weights * (errors - whole.error)
-    if ambiguity == "marginal" and len(pool) > 1:
-        without = pool.weights * (1 - np.eye(len(pool)))
-        shares = whole.ambiguity - score(pool, "ambiguity", without, loss)[:, 0]
+    errors = member_errors(pool, loss)
+    ambiguities = pool.weights * (errors - decompose(pool, loss).error)
     kept = _kept(weights, len(pool))
     ax = axes(ax)
-    _cloud(ax, shares, errors, kept, "kept")
-    ax.set(xlabel=f"member's {ambiguity} ambiguity", ylabel="member's error")
+    _cloud(ax, ambiguities, errors, kept, "kept")
+    ax.set(xlabel="member's ambiguity", ylabel="member's error")
     return ax
 
 
@@ -122,14 +112,14 @@ def plot_map(
     if to_truth is not None:
         distances = np.pad(distances, (0, 1))
         distances[n, :n] = distances[:n, n] = to_truth
-    points = _principal_coordinates(distances)
+    x, y = _principal_coordinates(distances).T
     kept = shares.round(3) > 0
     ax = axes(ax)
-    ax.scatter(*points[:n][~kept].T, s=12, color="0.7", linewidths=0, label="dropped")
+    ax.scatter(x[:n][~kept], y[:n][~kept], s=12, color="0.7", linewidths=0, label="dropped")
     areas = 12 + 200 * shares[kept] / shares.max()
-    ax.scatter(*points[:n][kept].T, s=areas, color="C0", alpha=0.7, label="kept, by weight")
+    ax.scatter(x[:n][kept], y[:n][kept], s=areas, color="C0", alpha=0.7, label="kept, by weight")
     if to_truth is not None:
-        ax.scatter(*points[n:].T, s=160, color="C3", marker="*", label="truth")
+        ax.scatter(x[n:], y[n:], s=160, color="C3", marker="*", label="truth")
     ax.set(xlabel="first principal coordinate", ylabel="second principal coordinate")
     ax.set_aspect("equal", adjustable="datalim")
     ax.legend(fontsize="small", markerscale=0.7)

@@ -73,7 +73,8 @@ def _draw_ranks(ax: Axes, scores: pd.DataFrame, ranking: pd.DataFrame) -> None:
     )
     for label in parts["labels"]:
         index = int(label.get_text())
-        label.set_text(f" {plain(names[index])} ({ranking['mean_rank'].iloc[index]:.1f}) ")
+        text = f"{plain(names[index])} ({ranking['mean_rank'].iloc[index]:.1f})"
+        label.set_text(f"\N{NO-BREAK SPACE}{text}\N{NO-BREAK SPACE}")
 
 
 @contextmanager
@@ -188,7 +189,7 @@ def front(searches: pd.DataFrame, where: str) -> Picture | None:
     drawing.legend(ax, **BESIDE)
     caption = f"{names[0]} against {names[1]} on the selection rows of the first split of {where}."
     if marks:
-        caption += " Marks are the pruners' choices; one that keeps more members can pass a front."
+        caption += " Marks are the pruners' choices, which need not be of the front's size."
     return _picture(figure, "front-1", caption[0].upper() + caption[1:])
 
 
@@ -215,6 +216,7 @@ def convergence(searches: pd.DataFrame, where: str) -> Picture | None:
     drawing.legend(panels[-1], **BESIDE)
     caption = (
         f"The searches' progress on {where}: medians of up to {MAX_RUNS} runs, each on the rows "
-        "that its method selects on. These are not test scores."
+        "that its method selects on. These are not test scores. A search that takes its objectives "
+        "in order may let the later ones worsen."
     )
     return _picture(figure, "convergence-1", caption)

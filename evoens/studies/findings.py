@@ -96,7 +96,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(names: Iterable[str], most: int = 4) -> str:
-    names = list(names)
+    names = [f"'{name}'" for name in names]
     if len(names) > most + 1:
         names[most:] = [f"{len(names) - most} others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
@@ -111,7 +111,7 @@ def finding(found: list[Setting]) -> str:
     leader = wins.index[0]
     among = sum(leader in s.ranking["method"][s.ranking["among_best"]].tolist() for s in found)
     sentence = (
-        f"{leader} ranks first by {found[0].metric} most often: in {wins.iloc[0]} of "
+        f"'{leader}' ranks first by {found[0].metric} most often: in {wins.iloc[0]} of "
         f"{len(found)} settings"
     )
     if wins.iloc[0] in wins.iloc[1:].tolist():
@@ -124,11 +124,12 @@ def finding(found: list[Setting]) -> str:
 def verdict(setting: Setting) -> str:
     ranking, units = setting.ranking, counted(len(setting.scores), setting.unit)
     first, others = ranking.iloc[0], ranking.iloc[1:]
+    name = f"'{first['method']}'"
     score = f"median {number(first['median'])} over {units}"
     if others.empty:
-        return f"{first['method']} is the only method ranked ({setting.metric}: {score})."
+        return f"{name} is the only method ranked ({setting.metric}: {score})."
     place = "ranks first" if len(setting.best) == 1 else "shares first place"
-    sentence = f"{first['method']} {place} by {setting.metric} ({score})"
+    sentence = f"{name} {place} by {setting.metric} ({score})"
     close = others["method"][others["among_best"]]
     if setting.too_few:
         sentence += ", but that is too few to tell any methods apart."
@@ -140,7 +141,7 @@ def verdict(setting: Setting) -> str:
         members = setting.medians["members"].reindex(ranking["method"])
         small = members.index[members <= setting.size]
         if len(small) and members.iloc[0] > setting.size:
-            sentence += f" With at most {counted(setting.size, 'member')}, {small[0]} ranks first."
+            sentence += f" With at most {counted(setting.size, 'member')}, '{small[0]}' leads."
     return sentence
 
 

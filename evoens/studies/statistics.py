@@ -129,7 +129,8 @@ def settings(
     for values, rows in results.groupby(names, sort=False):
         sizes = rows["size"].to_numpy(dtype=float, na_value=np.nan)
         unsized = np.isnan(sizes)
-        for size in sorted(set(map(int, sizes[~unsized]))) or [None]:
+        asked: list[int | None] = [int(size) for size in np.unique(sizes[~unsized])]
+        for size in asked or [None]:
             keys = dict(zip(names, values, strict=True))
             yield keys | {"size": size}, rows[unsized | (sizes == size)]
 
@@ -224,4 +225,5 @@ def _null_cdf(ranks: tuple[int, ...]) -> Array:
 def _rounded(values: Array, scale: Array) -> Array:
     """The values to about 12 digits of the typical `scale`, so that rounding errors tie."""
     unit = 2.0 ** np.frexp(np.median(np.abs(scale)))[1]
-    return np.round(values / unit, 12)
+    rounded: Array = np.round(values / unit, 12)
+    return rounded

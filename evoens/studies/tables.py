@@ -99,7 +99,7 @@ def datasets(setting: Setting, index: int) -> Grid:
     )
     caption = (
         f"Median {setting.metric} at {setting.title}. Marked: the best on a data set, and those "
-        "not told apart from it; its splits are not independent, and with few of them nothing is."
+        "not told apart from it. Its splits are not independent, and few splits tell none apart."
         + f" The first {MAX_ROWS} data sets are shown."
         * (len(names) > MAX_ROWS)
     )
@@ -131,7 +131,8 @@ def hypervolume(searches: pd.DataFrame, title: str) -> Grid | None:
     shown = ["method", "dataset", "objectives", "members from", *cells.columns[4:-1]]
     caption = (
         f"Median hypervolume on the selection rows at {title}; higher is better. Rows compare "
-        "where the data set, the objectives and the source of members agree."
+        "where the data set, the objectives and the source of members agree. A large study shows "
+        "its first runs; evoens.studies.hypervolumes gives all."
     )
     return _grid("hypervolume-1", caption, cells[shown].head(MAX_ROWS))
 
