@@ -50,7 +50,7 @@ def _add_compare_flags(parser: argparse.ArgumentParser) -> None:
     add("--pool-size", **count, help="trees in the shared forest (default: 100)")
     add("--select-on", choices=("validation", "training"), help="rows that pruners select on")
     add("--loss", metavar="NAME", help="what methods optimise (default: cross_entropy or squared)")
-    add("--metric", metavar="NAME", help="the test score that ranks the methods")
+    add("--metric", metavar="NAME", help="what ranks them (default: brier or squared)")
     add("--seed", type=int, metavar="N", help="of every random choice (default: 0)")
     add = parser.add_argument_group("how to read the file").add_argument
     add("--target", metavar="COLUMN", help="the column to predict (default: the last)")

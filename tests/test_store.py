@@ -57,10 +57,10 @@ def test_a_grown_study_computes_only_what_is_new_and_equals_one_run_at_once(tmp_
 
 def test_results_are_everything_stored(tmp_path):
     run(tmp_path)
-    results = run(tmp_path, methods=["first"], repeats=1, metric="brier")
+    results = run(tmp_path, methods=["first"], repeats=1, metric="auc")
     assert len(results) == results.attrs["expected_cells"] == 7
     assert results.attrs["study"]["repeats"] == 2
-    assert results.attrs["study"]["metric"] == "brier"
+    assert results.attrs["study"]["metric"] == "auc"
     assert results.attrs["versions"][0]["numpy"] == np.__version__
 
 

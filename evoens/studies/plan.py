@@ -104,7 +104,7 @@ def make_plan(study: Study, folder: Path) -> Plan:
                 raise ValueError(f"{name_of(measure)} is listed twice")
             measures.append(bind_measure(measure, loss, scope))
     with located("metric"):
-        metric, higher = choose_metric(study, measures, list(datasets.values()), loss)
+        metric, higher = choose_metric(study, measures, list(datasets.values()))
 
     shared = {"task": scope.task, "loss": loss, "metric": metric, "higher_is_better": higher}
     # The store gets names as they were given, so that an import path keeps its module.

@@ -76,12 +76,12 @@ def bind_measure(measure: Any, loss: Loss, scope: Scope) -> Any:
 
 
 def choose_metric(
-    study: Study, measures: list[Any], datasets: list[Dataset], loss: Loss
+    study: Study, measures: list[Any], datasets: list[Dataset]
 ) -> tuple[str, bool]:
     """The column that ranks the methods, and whether more of it is better."""
     names = min(map(score_names, datasets), key=len)
-    default = next(n for n in (loss.name, "cross_entropy", "squared") if n in names)
-    metric = study.metric or default
+    # Not cross-entropy: for a few trees it mostly counts the rows on which all of them are wrong.
+    metric = study.metric or ("brier" if "brier" in names else "squared")
     higher = {name: name in ("accuracy", "auc") for name in (*names, "members", "nodes", "seconds")}
     for measure in measures:
         if isinstance(measure, NamedMeasure):

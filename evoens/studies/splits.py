@@ -61,7 +61,8 @@ def check_splittable(study: Study, dataset: Dataset) -> None:
         raise ValueError(f"{counts.min()} rows are too few to split; it takes {needed}")
     raise ValueError(
         f"class {labels.tolist()[counts.argmin()]!r} is too small to split: it has {counts.min()} "
-        f"of the {needed} rows it takes to be in every part; remove it or merge it with another"
+        f"of the {needed} rows it takes to be in every part; remove it, merge it with another, "
+        "or set one class against the rest with --positive (positive in a study file)"
     )
 
 
