@@ -12,7 +12,7 @@ _GENERATIONS = 10
 
 
 def check_problem(problem: Problem, n: int = 8, random_state: Seed = 0) -> None:
-    """Try a problem on `n` genomes, and raise a ValueError that names the first thing it gets wrong.
+    """Try a problem on `n` genomes, and raise a ValueError that names its first mistake.
 
     It checks shapes and types, NaN, that equal seeds give equal genomes, that values repeat and do
     not depend on the batch, and that no method changes its input. Where every sampled genome is

@@ -34,7 +34,7 @@ class TreeSelection(Problem):
         crossover: Crossover | None = None,
     ) -> None:
         self.objectives = check_objectives(objectives)
-        self._judge = Judge(pool, self.objectives, loss)
+        self._judge = Judge(pool, self.objectives, loss).checked()
         self.pool, self.max_cost = pool, max_cost
         self.size = None if size is None else check_count("size", size, most=len(pool))
         self._most = len(pool) if max_cost is None else affordable(pool, max_cost, size or 1)

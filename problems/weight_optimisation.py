@@ -54,7 +54,7 @@ class WeightOptimisation(_VectorProblem):
         crossover: Crossover | None = None,
     ) -> None:
         self.objectives = check_objectives(objectives)
-        self._judge = Judge(pool, self.objectives, loss)
+        self._judge = Judge(pool, self.objectives, loss).checked()
         super().__init__(pool, len(pool), mutation, crossover)
 
     def evaluate(self, genomes: Array) -> Array:

@@ -102,12 +102,9 @@ def _over_pairs(summary: str, direction: Direction, matrix: Callable[[Pool], Arr
 
         def mean(weights: Array) -> Array:
             total = 1 - np.square(weights).sum(axis=1)
-            return np.divide(
-                kernels.quadratic_forms(distinct, weights),
-                total,
-                out=weights @ own,
-                where=total > 0,
-            )
+            means: Array = weights @ own
+            np.divide(kernels.quadratic_forms(distinct, weights), total, out=means, where=total > 0)
+            return means
 
         return mean
 

@@ -48,7 +48,7 @@ class Decomposition(NamedTuple):
 def decompose(pool: Pool, loss: LossLike = None, weights: ArrayLike | None = None) -> Decomposition:
     """The ensemble's loss, its members' weighted mean loss, and the difference.
 
-    `loss` defaults to "cross_entropy", or "squared" for regression, and `weights` to the pool's own.
+    `loss` defaults to "cross_entropy", or "squared" for regression; `weights` to the pool's own.
     """
     scorer = make_scorer(pool, loss, reused=False)
     shares = pool.weights if weights is None else check_shares("weights", weights, len(pool))
@@ -96,8 +96,9 @@ def distance_to(pool: Pool, reference: Array) -> MeanScorer:
 
 def _true_class(pool: Pool, columns: Array, eps: float) -> Array:
     entries = np.arange(pool.n_rows) * pool.predictions.shape[2] + columns
-    p = pool.predictions.reshape(len(pool), -1).take(entries, axis=1)
-    return np.clip(p, eps, 1, out=p)
+    p: Array = pool.predictions.reshape(len(pool), -1).take(entries, axis=1)
+    np.clip(p, eps, 1, out=p)
+    return p
 
 
 def _cross_entropy(pool: Pool, loss: Loss) -> Scorer:

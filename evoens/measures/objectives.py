@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -127,6 +127,12 @@ class Judge:
         if name not in self._measures:
             self._measures[name] = check_measure(self.pool, name).bind(self.pool)
         return self._measures[name]
+
+    def checked(self) -> Self:
+        """Raise now, rather than in a search, if an objective does not apply to the pool."""
+        nothing = np.empty((0, len(self.pool)))
+        self.values(nothing, nothing)
+        return self
 
     def values(self, weights: Array, genomes: Array) -> Array:
         """The (n, objectives) values of n rows of weights that each sum to 1."""

@@ -26,7 +26,8 @@ def double_fault(pool: Pool) -> Array:
 
 def disagreement(pool: Pool) -> Array:
     _, first_only, second_only, _ = _outcomes(pool)
-    return first_only + second_only
+    either: Array = first_only + second_only
+    return either
 
 
 def q_statistic(pool: Pool) -> Array:
@@ -37,7 +38,7 @@ def q_statistic(pool: Pool) -> Array:
 
 def correlation(pool: Pool) -> Array:
     a, b, c, d = _outcomes(pool)
-    return ratio(a * d - b * c, np.sqrt((a + b) * (c + d) * (a + c) * (b + d)), 1)
+    return ratio(a * d - b * c, np.sqrt((a + b) * (c + d) * ((a + c) * (b + d))), 1)
 
 
 def agreement(pool: Pool) -> Array:
@@ -92,7 +93,7 @@ def _outcomes(pool: Pool) -> tuple[Array, Array, Array, Array]:
     neither = double_fault(pool)
     wrong = neither.diagonal()
     first_only = _snapped(wrong - neither)
-    return _snapped(1 - wrong[:, None] - first_only), first_only, first_only.T, neither
+    return _snapped(1 + neither - (wrong[:, None] + wrong)), first_only, first_only.T, neither
 
 
 def _snapped(shares: Array) -> Array:

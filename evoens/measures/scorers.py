@@ -120,7 +120,7 @@ class GramScorer(MeanScorer):
     def _changed(gram: Array, counts: Array, change: int) -> Array:
         cross = gram @ counts
         squares: Array = counts @ cross + 2 * change * cross + gram.diagonal()
-        return squares.clip(min=0) / float(counts.sum() + change) ** 2
+        return np.asarray(squares.clip(min=0) / (counts.sum() + change) ** 2)
 
 
 class VoteScorer:

@@ -93,7 +93,7 @@ class Ensemble:
     def subset(self, weights: ArrayLike) -> Self:
         """The ensemble with these weights, less the members whose weight is 0."""
         shares = check_shares("weights", weights, len(self))
-        kept = np.flatnonzero(shares)
+        kept = np.flatnonzero(shares).tolist()
         return replace(self, members=[self.members[i] for i in kept], weights=shares[kept])
 
     def predictions(self, X: Table) -> Array:
@@ -134,7 +134,7 @@ class Ensemble:
         # Equal weights become exactly 1, so that ties fall as they do in a random forest.
         scaled = self.weights / self.weights.max()
         total = np.zeros(shape)
-        for i in np.flatnonzero(scaled):
+        for i in np.flatnonzero(scaled).tolist():
             total += predict(i) if scaled[i] == 1 else scaled[i] * predict(i)
         total /= scaled.sum()
         return total
@@ -148,8 +148,8 @@ class Ensemble:
         def predict(i: int) -> Array:
             member = self.members[i]
             if trees:
-                leaves = member.model.tree_.apply(member.select(X))
-                return member.node_values(self.n_outputs).take(leaves, axis=0).reshape(shape)
+                leaves: Array = member.model.tree_.apply(member.select(X))
+                return np.take(member.node_values(self.n_outputs), leaves, axis=0).reshape(shape)
             output = member.predict(X, self.n_outputs)
             if output.shape != shape:
                 raise ValueError(f"member {i} predicts shape {output.shape}, expected {shape}")

@@ -19,7 +19,8 @@ def kappa(pool: Pool, rng: np.random.Generator) -> Path:
 
 def adp(pool: Pool, rng: np.random.Generator) -> Path:
     """Add pairs in ascending Q for as long as each makes the vote more accurate."""
-    scorer, members, error = VoteScorer(pool), [], np.inf
+    scorer, error = VoteScorer(pool), np.inf
+    members: list[int] = []
     for pair in _newcomers(pool, "q_statistic"):
         weights = equal(pool, [*members, *pair])
         previous, error = error, scorer.errors(weights[None] / weights.sum())[0]

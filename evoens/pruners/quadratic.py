@@ -18,12 +18,13 @@ _MOST_STEPS = 10**7
 def qp(
     pool: Pool, rng: np.random.Generator, *, k: float = 2, distance: str = "nvi", raw: bool = False
 ) -> Path:
-    """Members by their weight. Unless `raw`, those that round to 0.000 go and the rest are equal."""
+    """Members by their weight. Unless `raw`, those that round to 0.000 go, the rest are equal."""
     check_name("distance", distance, DISTANCES)
     to_truth = None if check_positive("k", k) == np.inf else truth_distances(pool, distance)
     weights = qp_weights(pairwise(pool, distance), to_truth, k)
     order = np.argsort(-weights.round(7), kind="stable")
-    for size in range(1, max(1, np.count_nonzero(weights if raw else weights.round(3))) + 1):
+    kept = max(1, int(np.count_nonzero(weights if raw else weights.round(3))))
+    for size in range(1, kept + 1):
         yield equal(pool, order[:size]) * (weights if raw else 1)
 
 

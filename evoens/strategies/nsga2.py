@@ -53,7 +53,7 @@ class NSGA2:
 
 
 class _Mating:
-    """pymoo's tournament, crossover and mutation, on arrays rather than individual by individual."""
+    """pymoo's tournament, crossover and mutation, on arrays rather than on each individual."""
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
@@ -97,7 +97,7 @@ def tournament(
         np.sign(dominance.max(axis=1) + dominance.min(axis=1)),
         1 * (crowding[a] > crowding[b]) - (crowding[a] < crowding[b]),
     )
-    return np.where(4 * criteria[0] + 2 * criteria[1] + criteria[2] >= 0, a, b)
+    return np.asarray(np.where(4 * criteria[0] + 2 * criteria[1] + criteria[2] >= 0, a, b))
 
 
 def _population(genomes: Array) -> Population:

@@ -45,14 +45,14 @@ class Result:
                 raise ValueError("the function given to best returned NaN")
         else:
             names = [objective.name for objective in self.objectives]
-            name = names[0] if by is None else getattr(by, "name", by)
+            name = by.name if isinstance(by, Objective) else by or names[0]
             check_name("objective", name, names)
-            costs = (self.values * signs(self.objectives))[:, names.index(name)]
+            costs = np.take(self.values * signs(self.objectives), names.index(name), axis=1)
         genome: Array = self.genomes[merge_ties(costs).argmin()]
         return genome
 
     def rescore(self, problem: Problem) -> Self:
-        """The same genomes, sorted by their values in another problem, such as one on other rows."""
+        """The same genomes, sorted by their values in another problem, such as on other rows."""
         checked = Checked(problem)
         values = checked.evaluate(self.genomes)
         order = ranking(values * checked.signs)
@@ -80,5 +80,5 @@ def front(costs: Array) -> Array:
         return np.arange(len(costs))
     columns = [merge_ties(column) for column in costs.T]
     no_worse = np.logical_and.reduce([column[:, None] <= column for column in columns])
-    order = np.lexsort(columns[::-1])
-    return order[~(no_worse & ~no_worse.T).any(axis=0)[order]]
+    order, dominated = np.lexsort(columns[::-1]), (no_worse & ~no_worse.T).any(axis=0)
+    return np.compress(~dominated[order], order)

@@ -67,4 +67,5 @@ class ForeignGrower:
     def _fit(self, rows: Array, seed: int) -> Model:
         model = clone(self.learner).set_params(**dict.fromkeys(self._unseeded, seed))
         extra = {} if self.sample_weight is None else {"sample_weight": self.sample_weight[rows]}
-        return model.fit(getattr(self.X, "iloc", self.X)[rows], self.y[rows], **extra)
+        X = self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
+        return model.fit(X, self.y[rows], **extra)

@@ -66,13 +66,9 @@ class Impurity:
             raise ValueError(f"impurity {self.function!r} is {entry.summary}; got {given}")
 
     def __call__(self, p: ArrayLike) -> Array:
-        def value(share: float) -> float:
-            own = self.own_function
-            return float(
-                (transformed if own is None else transformed.py_func)(share, *self.row, own)
-            )  # type: ignore[attr-defined]
-
-        return np.asarray(np.vectorize(value)(np.asarray(p, dtype=float)))
+        own = self.own_function
+        formula = transformed if own is None else vars(transformed)["py_func"]  # not compiled
+        return np.asarray(np.vectorize(lambda share: formula(float(share), *self.row, own))(p))
 
     @property
     def own_function(self) -> OfShare | None:
