@@ -122,6 +122,10 @@ def test_methods_of_a_repeat_share_a_pool_and_select_where_they_are_told():
     [
         {"learner": "extra_trees", "sampling_rate": 0.5, "feature_share": 0.5},
         {"learner": "adaboost"},
+        {
+            "learner": "sklearn.ensemble:GradientBoostingClassifier",
+            "parameters": {"n_estimators": 2},
+        },
         {"learner": "mlp", "parameters": {"max_iter": 3}},
         {"learner": "sklearn.naive_bayes:GaussianNB", "sampling_rate": 0.5, "replacement": False},
         {"learner": DecisionTreeClassifier(max_depth=2), "feature_share": 0.5},
@@ -150,6 +154,12 @@ def test_an_estimator_is_fitted_on_every_non_test_row_and_left_unchanged():
     assert results["nodes"].tolist() == [3, 7]
     assert seen[0].model.tree_.n_node_samples[0] == 90
     assert vars(mine) == vars(DecisionTreeClassifier())
+
+
+def test_loss_is_an_estimators_own_parameter():
+    method = {"name": "sklearn.linear_model:SGDClassifier", "loss": "modified_huber"}
+    _, (outcome,) = outcomes(methods=[method])
+    assert outcome.model.loss == "modified_huber"
 
 
 def test_a_method_without_a_size_has_one_cell_a_repeat():

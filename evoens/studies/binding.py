@@ -20,6 +20,7 @@ from evoens.studies.imports import resolve
 from evoens.studies.methods import (
     KINDS,
     SEARCH_OPTIONS,
+    estimator_parameters,
     is_estimator,
     parameters_of,
     pruned_estimator,
@@ -82,9 +83,13 @@ def bind_method(method: Method, scope: Scope) -> Method:
         name = resolve("method", method.name, {known: known for known in (*METHODS, *KINDS)})
         if not (isinstance(name, str) or callable(name) or is_estimator(name)):
             raise TypeError(f"{name_of(name)} is neither a function nor an estimator")
+    loss, needs_features = method.loss, is_estimator(name) or name in ("fresh", "auto")
     with located("loss"):
-        loss = None if method.loss is None else scope.loss(method.loss)
+        if loss is not None and not needs_features:
+            loss = scope.loss(loss)
     with located("select_on"):
+        if method.select_on and needs_features:
+            raise ValueError("an estimator chooses for itself which of its rows to select on")
         scope.check_part(method.select_on or scope.study.select_on)
     with located("size_parameter"):
         if method.size_parameter and not is_estimator(name):
@@ -93,7 +98,6 @@ def bind_method(method: Method, scope: Scope) -> Method:
         if not method.sized and name == "fresh":
             raise ValueError("fresh needs a size")
     options, label = method.options, method.label or name_of(method.name)
-    needs_features = is_estimator(name) or name in ("fresh", "auto")
     if needs_features:
         _check_estimator(name, method, scope.task)
     elif name in ("search", "evolve_patterns"):
@@ -122,12 +126,13 @@ def check_keys(options: dict[str, Any], known: set[str]) -> None:
 def _check_estimator(name: Any, method: Method, task: Task) -> None:
     if isinstance(name, str):
         name = pruned_estimator(task) if name == "auto" else LEARNERS[task]["random_forest"]
+    parameters = estimator_parameters(method)
     known = parameters_of(name) if isinstance(name, type) else set(name.get_params())
     if isinstance(name, type) and _takes_any_keyword(name):
-        known |= set(method.options)
-    check_keys(method.options, known - {"size"} if method.name == "auto" else known)
+        known |= set(parameters)
+    check_keys(parameters, known - {"size", "estimator"} if method.name == "auto" else known)
     with located("name"):
-        known |= set(make_estimator(name, method.options, task).get_params())
+        known |= set(make_estimator(name, parameters, task).get_params())
     with located("size_parameter"):
         if method.size_parameter:
             check_name("parameter", method.size_parameter, sorted(known))

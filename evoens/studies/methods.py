@@ -70,8 +70,13 @@ def _non_test_rows(trial: Trial) -> Array:
     return np.union1d(trial.rows["training"], trial.rows["validation"])
 
 
+def estimator_parameters(method: Method) -> dict[str, Any]:
+    """The options, and `loss` too: for an estimator that key is a parameter like any other."""
+    return method.options | ({} if method.loss is None else {"loss": method.loss})
+
+
 def _fit(job: Job, source: Any, size_parameter: str | None) -> Outcome:
-    trial, parameters = job.trial, job.method.options
+    trial, parameters = job.trial, estimator_parameters(job.method)
     if size_parameter and job.size:
         parameters[size_parameter] = job.size
     estimator = seeded(make_estimator(source, parameters, trial.dataset.task), job.rng)
@@ -104,7 +109,7 @@ def _auto(job: Job) -> Outcome:
     estimator = pruned_estimator(trial.dataset.task)(
         model if isinstance(model, Ensemble) else FrozenEstimator(model),
         job.size,
-        **{"random_state": draw_seed(job.rng), **job.method.options},
+        **{"random_state": draw_seed(job.rng), **estimator_parameters(job.method)},
     )
     return _own_members(trial, estimator.fit(X[rows], trial.y[rows]), X)
 

@@ -106,7 +106,7 @@ def make_plan(study: Study, folder: Path) -> Plan:
     with located("metric"):
         metric, higher = choose_metric(study, measures, list(datasets.values()))
 
-    shared = {"task": scope.task, "loss": loss, "metric": metric, "higher_is_better": higher}
+    shared: Json = {"task": scope.task, "loss": loss, "metric": metric, "higher_is_better": higher}
     # The store gets names as they were given, so that an import path keeps its module.
     settings = dict(study) | shared
     settings |= {

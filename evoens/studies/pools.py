@@ -13,6 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 from evoens._checks import check_memory, draw_seed
 from evoens._types import Array, Model, Table, Task
 from evoens.datasets import Dataset
+from evoens.estimators import ImpurityForestClassifier
+from evoens.models.members import ADABOOST, BAGGING, FORESTS
 from evoens.operators.strings import Strata
 from evoens.studies.description import PoolSettings, located, name_of
 from evoens.studies.imports import resolve
@@ -70,7 +72,7 @@ def make_learner(pool: PoolSettings, task: Task) -> Model:
         if source is TreeLearner:
             return TreeLearner(**{"max_features": pool.feature_share, **pool.parameters})
         learner = make_estimator(source, pool.parameters, task)
-    if "n_estimators" not in learner.get_params():
+    if not isinstance(learner, (*FORESTS, *BAGGING, *ADABOOST, ImpurityForestClassifier)):
         bag = ensemble.BaggingClassifier if task == "classification" else ensemble.BaggingRegressor
         learner = bag(learner, max_samples=1.0)
     elif "n_estimators" in pool.parameters:

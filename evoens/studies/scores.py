@@ -75,9 +75,7 @@ def bind_measure(measure: Any, loss: Loss, scope: Scope) -> Any:
     return function
 
 
-def choose_metric(
-    study: Study, measures: list[Any], datasets: list[Dataset]
-) -> tuple[str, bool]:
+def choose_metric(study: Study, measures: list[Any], datasets: list[Dataset]) -> tuple[str, bool]:
     """The column that ranks the methods, and whether more of it is better."""
     names = min(map(score_names, datasets), key=len)
     # Not cross-entropy: for a few trees it mostly counts the rows on which all of them are wrong.
