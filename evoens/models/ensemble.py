@@ -1,6 +1,6 @@
 """A fitted ensemble: members and their weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -104,6 +104,16 @@ class Ensemble:
         for i in range(len(self)):
             predictions[i] = predict(i)
         return predictions
+
+    def outputs(self, X: Table) -> Iterator[Array]:
+        """One member's output after another, as (rows, classes) or (rows, 1)."""
+        shape, predict = self._predictor(X)
+        return (predict(i).reshape(shape[0], -1) for i in range(len(self)))
+
+    def leaves(self, X: Table) -> Array:
+        """The node that each row reaches in each tree, of shape (members, rows)."""
+        X = self.prepare(X)
+        return np.array([m.model.tree_.apply(m.select(X)).astype(np.uint32) for m in self.members])
 
     def predict_proba(self, X: Table) -> Array:
         if self.classes is None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 from sklearn import ensemble
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import NotFittedError
@@ -60,6 +61,12 @@ class Member:
 
 def thaw(model: Model) -> Model:
     return thaw(model.estimator) if isinstance(model, FrozenEstimator) else model
+
+
+def take_rows(X: Table, rows: Array) -> Table:
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    return X.tocsr()[rows] if sparse.issparse(X) else np.asarray(X)[rows]
 
 
 def count_nodes(model: Model) -> int | None:

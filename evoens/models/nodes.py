@@ -23,6 +23,17 @@ def read_nodes(tree: Model) -> dict[str, Array]:
     return {field: nodes[field].copy() for field in nodes.dtype.names}
 
 
+def leaf_ranks(tree: Model) -> Array:
+    """Each node's place from left to right, however the nodes are numbered."""
+    left, right = tree.tree_.children_left.tolist(), tree.tree_.children_right.tolist()
+    order, stack = [], [0]
+    while stack:
+        order.append(node := stack.pop())
+        if left[node] != LEAF:
+            stack += right[node], left[node]
+    return np.argsort(order)
+
+
 def build_tree(nodes: dict[str, Array], values: Array, n_features: int, task: Task) -> Model:
     """A fitted tree with these node fields and (nodes, outputs) values. Its labels are indices."""
     tree = copy.copy(_blank_tree(n_features, values.shape[1], task))

@@ -19,7 +19,7 @@ from evoens.strategies import NSGA2, OnePlusOne, Strategy, search
 from evoens.strategies.driver import Callback
 
 
-def _subset_search(
+def subset_search(
     strategy: Callable[[], Strategy], objectives: tuple[str, ...], free: bool = False
 ) -> Callable[..., Array]:
     """A pruner that takes the best genome, by the first objective, of at most `size` members."""
@@ -62,9 +62,9 @@ def _subset_search(
     return pruner
 
 
-evolve_trees = _subset_search(OnePlusOne, ("ambiguity", "error"))
-nsga2 = _subset_search(NSGA2, ("error", "ambiguity"))
-pareto_size = _subset_search(NSGA2, ("error", "size"), free=True)
+evolve_trees = subset_search(OnePlusOne, ("ambiguity", "error"))
+nsga2 = subset_search(NSGA2, ("error", "ambiguity"))
+pareto_size = subset_search(NSGA2, ("error", "size"), free=True)
 
 
 def bfgs_weights(pool: Pool, size: int | None, rng: np.random.Generator, *, loss: Loss) -> Array:

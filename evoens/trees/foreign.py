@@ -10,7 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 from evoens._checks import check_amounts
 from evoens._types import Array, Model, Table, Task
 from evoens.models import Ensemble
-from evoens.models.members import count_nodes
+from evoens.models.members import count_nodes, take_rows
 from evoens.pool import check_members, check_y
 
 
@@ -67,5 +67,4 @@ class ForeignGrower:
     def _fit(self, rows: Array, seed: int) -> Model:
         model = clone(self.learner).set_params(**dict.fromkeys(self._unseeded, seed))
         extra = {} if self.sample_weight is None else {"sample_weight": self.sample_weight[rows]}
-        X = self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
-        return model.fit(X, self.y[rows], **extra)
+        return model.fit(take_rows(self.X, rows), self.y[rows], **extra)

@@ -1,0 +1,131 @@
+"""Pattern selection as an estimator."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags, get_tags
+
+from evoens._checks import check_count, check_positive, draw_seed, make_rng
+from evoens._types import Array, Model, Seed, Table
+from evoens.estimators.base import EnsembleClassifier, hold_out
+from evoens.estimators.impurity_forest import ImpurityForestClassifier
+from evoens.measures import decompose
+from evoens.measures.losses import LossLike
+from evoens.measures.objectives import Objectives, check_objectives
+from evoens.models import Ensemble
+from evoens.pool import Pool
+from evoens.problems import PatternSelection
+from evoens.strategies import OnePlusOne, Result, search
+from evoens.trees import TreeLearner, synthetic
+
+_HELD_SHARE = 0.25
+_TAUGHT_ROWS = 2000
+
+
+class EvolvedForestClassifier(EnsembleClassifier):
+    """A small forest whose members' training rows are chosen by (1+1) evolution.
+
+    By default it is evolved to imitate a large random forest on synthetic rows. The setting of
+    Ivascu (2023, Algorithm 2) is `objectives=("ambiguity", "error"), loss="cross_entropy"`.
+
+    Parameters
+    ----------
+    size : int
+        The number of members.
+    sampling_rate : float or sequence of floats
+        Each member's share of the rows. Of several, the one whose forest has the lowest `loss` on a
+        held-out quarter of the rows is evolved again on all of them.
+    objectives, loss, learner, n_jobs
+        As in `PatternSelection`.
+    evaluations : int
+        The budget of each search.
+    random_state : int, optional
+
+    Attributes
+    ----------
+    ensemble_ : Ensemble
+    sampling_rate_ : float
+    result_ : Result
+        The final search.
+    """
+
+    def __init__(
+        self,
+        size: int = 5,
+        *,
+        sampling_rate: float | Sequence[float] = (0.1, 0.3, 0.6),
+        objectives: Objectives = "fidelity",
+        loss: LossLike = "brier",
+        learner: TreeLearner | Model = None,
+        evaluations: int = 1000,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.size = size
+        self.sampling_rate = sampling_rate
+        self.objectives = objectives
+        self.loss = loss
+        self.learner = learner
+        self.evaluations = evaluations
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        X, y, weight = self._training_rows(X, y, sample_weight)
+        if weight is not None:
+            X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]
+        rng, rates = make_rng(self.random_state), np.ravel(self.sampling_rate).tolist()
+        check_count("the number of sampling rates", len(rates))
+        rates = [check_positive("sampling_rate", rate, most=1) for rate in rates]
+        held = hold_out(y, _HELD_SHARE, rng)
+        if len(rates) > 1 and held.any():
+            inner, outer = (None if weight is None else weight[part] for part in (~held, held))
+            trials = self._evolve(X[~held], y[~held], inner, rates, rng)
+            pools = (
+                Pool.from_estimator(f, X[held], y[held], sample_weight=outer) for f, _ in trials
+            )
+            rates = [rates[np.argmin([decompose(pool, self.loss).error for pool in pools])]]
+        self.sampling_rate_ = rates[-1]
+        ((forest, self.result_),) = self._evolve(X, y, weight, rates[-1:], rng)
+        self.ensemble_ = replace(forest, feature_names=getattr(self, "feature_names_in_", None))
+        return self
+
+    def _evolve(
+        self, X: Table, y: Array, weight: Array | None, rates: list[float], rng: np.random.Generator
+    ) -> list[tuple[Ensemble, Result]]:
+        teacher = scored_on = None
+        names = {objective.name for objective in check_objectives(self.objectives)}
+        if "fidelity" in names:
+            forest = ImpurityForestClassifier(n_jobs=self.n_jobs, random_state=draw_seed(rng))
+            teacher = forest.fit(X, y, weight).ensemble_
+        if teacher is not None and names <= {"fidelity", "cost"}:  # the others need labels
+            scored_on = synthetic.near(teacher, teacher.prepare(X), _TAUGHT_ROWS, rng)[0], None
+        evolved = []
+        for rate in rates:
+            problem = PatternSelection(
+                X,
+                y,
+                self.size,
+                max(rate, len(np.unique(y)) / len(y)),  # at least a row of each class
+                self.objectives,
+                self.loss,
+                learner=self.learner,
+                task="classification",
+                sample_weight=weight,
+                scored_on=scored_on,
+                teacher=teacher,
+                n_jobs=self.n_jobs,
+            )
+            result = search(problem, OnePlusOne(), self.evaluations, random_state=rng)
+            evolved.append((problem.decode(result.best()), result))
+        return evolved
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.learner, "__sklearn_tags__"):
+            inner = get_tags(self.learner).input_tags
+            tags.input_tags.allow_nan, tags.input_tags.sparse = inner.allow_nan, inner.sparse
+        return tags

@@ -1,0 +1,118 @@
+"""A random forest with any impurity."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+
+from evoens._checks import check_count, check_name, check_positive, make_rng
+from evoens._types import Seed, Table
+from evoens.estimators.base import EnsembleClassifier
+from evoens.trees.impurities import Impurity, ImpurityLike
+from evoens.trees.learner import Grower, TreeLearner
+
+
+class ImpurityForestClassifier(EnsembleClassifier):
+    """A random forest whose trees split by any impurity, or each by its own (Ivascu 2023, ch. 6).
+
+    An impurity changes only the splits; leaves keep the raw class shares.
+
+    Parameters
+    ----------
+    impurity : str, Impurity or function of the positive share p
+        "gini" and "entropy" take any number of classes, all others two.
+    impurity_params : dict, optional
+        The impurity's `a`, `b` or `m`. Each is a number, or a list or SciPy distribution from
+        which every tree draws its own.
+    positive_weight : float, list, distribution or "random"
+        The weight of the positive class in splitting. "random" is log-uniform from 0.001 to 1000.
+    positive : label, optional
+        By default the second of the two classes.
+    max_samples : float, optional
+        Each tree's share of the rows, drawn with replacement if `bootstrap`.
+    n_estimators, max_features, max_depth, min_samples_leaf, bootstrap, n_jobs, random_state
+        As in scikit-learn's `RandomForestClassifier`.
+
+    Attributes
+    ----------
+    ensemble_ : Ensemble
+    impurities_ : list of Impurity
+        Each tree's own.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        impurity: ImpurityLike = "gini",
+        impurity_params: Mapping[str, object] | None = None,
+        positive_weight: object = 1.0,
+        positive: object = None,
+        max_features: int | float | str | None = "sqrt",
+        max_depth: int | None = None,
+        min_samples_leaf: int = 1,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.impurity = impurity
+        self.impurity_params = impurity_params
+        self.positive_weight = positive_weight
+        self.positive = positive
+        self.max_features = max_features
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.bootstrap = bootstrap
+        self.max_samples = max_samples
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        X, y, weight = self._training_rows(X, y, sample_weight)
+        rng, n_trees = make_rng(self.random_state), check_count("n_estimators", self.n_estimators)
+        usable = np.arange(len(y)) if weight is None else np.flatnonzero(weight)
+        share = (
+            1 if self.max_samples is None else check_positive("max_samples", self.max_samples, 1)
+        )
+        n_drawn = max(1, round(share * len(usable)))
+        draws = (rng.choice(usable, n_drawn, replace=self.bootstrap) for _ in range(n_trees))
+        counts = np.array([np.bincount(rows, minlength=len(y)) for rows in draws], dtype=np.float32)
+        seeds = rng.integers(2**62, size=n_trees)
+        self.impurities_ = [self._draw_impurity(rng) for _ in range(n_trees)]
+        limits = (self.max_depth, self.min_samples_leaf, self.max_features)
+        learner = TreeLearner("gini", *limits, self.positive)
+        grower = Grower(learner, X, y, "classification", weight, self.n_jobs)
+        forest = grower.ensemble(counts, seeds, self.impurities_)
+        self.ensemble_ = replace(forest, feature_names=getattr(self, "feature_names_in_", None))
+        return self
+
+    def _draw_impurity(self, rng: np.random.Generator) -> Impurity:
+        drawn = {name: _draw(value, rng) for name, value in (self.impurity_params or {}).items()}
+        for name in drawn:
+            check_name("key of impurity_params", name, "abm")
+        if isinstance(self.positive_weight, str):
+            check_name("positive_weight", self.positive_weight, ["random"])
+            drawn["positive_weight"] = 10 ** rng.uniform(-3, 3)
+        elif (weight := _draw(self.positive_weight, rng)) != 1:
+            drawn["positive_weight"] = weight
+        if isinstance(self.impurity, Impurity):
+            return replace(self.impurity, **drawn)
+        return Impurity(self.impurity, **drawn)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        plain = np.array_equal(self.positive_weight, 1)  # type: ignore[arg-type]
+        named = self.impurity in ("gini", "entropy", Impurity(), Impurity("entropy"))
+        tags.classifier_tags.multi_class = plain and named
+        return tags
+
+
+def _draw(value: Any, rng: np.random.Generator) -> Any:
+    if hasattr(value, "rvs"):
+        return float(value.rvs(random_state=rng))
+    return float(rng.choice(value)) if np.ndim(value) else value

@@ -1,0 +1,85 @@
+"""Scoring an ensemble, and any part of it, on rows that the members have not seen."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evoens._types import Array, Table
+from evoens.models import Ensemble
+from evoens.models.members import take_rows
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Labelled rows, of which the `held` ones are kept out of a trial run to judge it.
+
+    `unseen[m, n]` says that member m was not fitted on row n. It is None when all members were
+    fitted on all rows; then nothing is held, and scores are on the training rows.
+    """
+
+    whole: Ensemble
+    X: Table
+    targets: Array  # class indices or values
+    sample_weight: Array
+    unseen: Array | None
+    held: Array
+
+    @property
+    def scored_on(self) -> str:
+        if self.unseen is None:
+            return "training"
+        return "held_out" if self.unseen[:, self.held].all() else "out_of_bag"
+
+    @cached_property
+    def truth(self) -> Array:
+        """The targets as an ensemble would output them: one-hot, or a column of values."""
+        if self.whole.classes is None:
+            return self.targets[:, None]
+        return 1.0 * (self.targets[:, None] == np.arange(len(self.whole.classes)))
+
+    @cached_property
+    def whole_losses(self) -> Array:
+        return self.losses(self.whole, np.arange(len(self.whole)))
+
+    @property
+    def whole_loss(self) -> float:
+        return self.mean(self.whole_losses)[0]
+
+    def losses(self, ensemble: Ensemble, members: Array) -> Array:
+        """The squared error on each scoring row of an ensemble made from these members of the whole.
+
+        That error is a weighted sum of products of two members' misses. Each kind of product is
+        averaged over just the members that have not seen the row, which estimates the error of all
+        of them without bias. It is NaN where too few are left.
+        """
+        rows, w = self._rows, ensemble.weights
+        truth = self.truth[rows]
+        unseen = (
+            np.ones((len(w), len(rows))) if self.unseen is None else self.unseen[members][:, rows]
+        )
+        shares, total, own = w[:, None] * unseen, np.zeros(truth.shape), np.zeros(len(rows))
+        for share, output in zip(shares, ensemble.outputs(take_rows(self.X, rows)), strict=True):
+            miss = share[:, None] * (output - truth)
+            total += miss
+            own += np.einsum("nc,nc->n", miss, miss)
+        own_mass = np.square(shares).sum(axis=0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            losses: Array = own / own_mass * (w @ w)
+            if len(w) > 1:
+                cross = (np.square(total).sum(axis=1) - own) / (shares.sum(axis=0) ** 2 - own_mass)
+                losses += np.where(unseen.sum(axis=0) > 1, cross, np.nan) * (1 - w @ w)
+        return losses
+
+    def mean(self, values: Array) -> tuple[float, float]:
+        """The weighted mean of the values known for the scoring rows, and its standard error."""
+        weights = self.sample_weight[self._rows] * ~np.isnan(values)
+        if not weights.any():
+            return np.nan, np.nan
+        shares, known = weights / weights.sum(), np.nan_to_num(values)
+        mean = float(shares @ known)
+        return mean, float(np.linalg.norm(shares * (known - mean)))
+
+    @cached_property
+    def _rows(self) -> Array:
+        return np.flatnonzero(self.held | (self.unseen is None))
