@@ -44,7 +44,7 @@ def watch_memory(samples: list[int], stop: threading.Event) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    cells, repeats = (2_000, 2) if parser.parse_args().quick else (100_000, 40)
+    cells, repeats = (2_000, 2) if parser.parse_args().quick else (100_000, 80)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         timed(trivial_study(folder, 100))  # compiles the kernels
@@ -67,7 +67,9 @@ def main() -> None:
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             print(f"{what}: {time.perf_counter() - start:.1f} s")
 
-    long = {"datasets": ["cancer"], "repeats": repeats}
+    # Workers take seconds to start, so the ratio means nothing under --quick.
+    methods = ["greedy", "qp", "evolve_trees", "nsga2", "evolve_patterns", "full", "fresh"]
+    long = {"datasets": ["cancer"], "methods": methods, "repeats": repeats}
     timed(long | {"repeats": 1})
     one, two = timed(long), timed(long, jobs=2)
     print(f"One worker {one:.1f} s, two {two:.1f} s: {one / two:.2f} times as fast (limit 1.7)")

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import cloudpickle
 import psutil
 from joblib.externals.loky import ProcessPoolExecutor
+from tqdm import tqdm
 
 from evoens.studies.cells import failure, prepare, run_cell
 from evoens.studies.imports import local_code_by_value
@@ -81,6 +82,7 @@ def _run_in_lane(trial: bytes | None, cell: Cell, parent: int) -> Record:
     global _trial
     if _trial is None:
         threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+        tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a stopped worker leaks
     if trial is not None:
         _trial = pickle.loads(trial)
     assert _trial is not None
