@@ -13,16 +13,19 @@ from evoens.trees import synthetic
 from evoens.trees.leaves import explained, refit_values
 
 RIDGE = 3.0  # how many rows an old leaf value counts for
-LABEL_SHARES = (0.0, 0.3, 0.6, 0.9, 0.98)  # of the refit's weight, tried in turn
-_SWEEPS = 10
-_SYNTHETIC_ROWS = (30_000, 60_000)  # five per real row, within these limits
+LABEL_SHARES = (0.3, 0.7, 0.95)  # of the refit's weight, tried in turn
+_SWEEPS = 8
+_SYNTHETIC_ROWS = (30_000, 50_000)  # five per real row, within these limits
+_MOST_TARGETS = 800_000  # synthetic rows times classes
+_FAVOUR = 0.7
+_CALIBRATION_ROWS = 4000
 _MOST_REAL = 100_000  # labelled rows in a refit
-_TRIAL_ROWS = 10_000  # synthetic rows on which every tree is tried
+_TRIAL_ROWS = 10_000  # on which every tree is tried; labelled ones join unless memorised
 _TRIAL_RIDGE = 10.0
 
 
 class Distiller:
-    """Rows and targets for refitting: synthetic rows with the whole's output, real ones with labels."""
+    """The rows of a refit: synthetic ones with the whole's output, real ones with labels."""
 
     def __init__(
         self, validation: Validation, unlabelled: Table | None, rng: np.random.Generator
@@ -38,23 +41,28 @@ class Distiller:
         sources = X if unlabelled is None else synthetic.stack([X, unlabelled])
         extra = (0, sources.shape[0] - len(real))  # unlabelled rows: unseen, never held, weight 1
         n = min(200 * sources.shape[0], np.clip(5 * sources.shape[0], *_SYNTHETIC_ROWS))
+        n = min(n, _MOST_TARGETS // self.whole.n_outputs)
         rows, starts, partners = synthetic.near(self.whole, sources, n, rng)
-        # Trees echo the label of a row they were fitted on, noise and all; so those count less.
-        fresh = np.pad(unseen, ((0, 0), extra), constant_values=True)[:, starts]
-        taught = _output(self.whole, rows, fresh, favour=0.5)
+        exponent = 1.0
         if validation.unseen is not None and self.whole.classes is not None:
-            some = np.flatnonzero(unseen.any(axis=0))[:_TRIAL_ROWS]
+            some = np.flatnonzero(unseen.any(axis=0))[:_CALIBRATION_ROWS]
             honest = _output(self.whole, X[some], unseen[:, some], favour=1.0)
-            taught = _sharpen(taught, _exponent(honest, validation.truth[real[some]], weight[some]))
+            exponent = _exponent(honest, validation.truth[real[some]], weight[some])
+        # Near a row, the trees fitted on it echo its label. That misleads where labels are noisy,
+        # which shows in a forest that needs no sharpening; there the other trees count for more.
+        fresh = np.pad(unseen, ((0, 0), extra), constant_values=True)[:, starts]
+        taught = _output(self.whole, rows, fresh, favour=_FAVOUR * max(0, 2 - exponent))
+        taught = taught if exponent == 1 else _sharpen(taught, exponent)
 
         self._X, self._n_synthetic = synthetic.stack([rows, X]), len(rows)
         self._targets = np.vstack([taught, validation.truth[real]])
         self._weight = np.concatenate([np.pad(weight, extra, constant_values=1)[starts], weight])
         self._held = np.concatenate([np.pad(held, extra)[[starts, partners]].any(axis=0), held])
-        self._trial = np.argsort(self._held[: len(rows)], kind="stable")[
-            : min(_TRIAL_ROWS, len(rows) // 2 + 1)
-        ]
-        self.trial_rows = rows[self._trial]
+        shuffled = np.argsort(self._held[: len(rows)] + rng.random(len(rows)))  # held ones last
+        free = shuffled[: min(_TRIAL_ROWS, len(rows) // 2 + 1)]
+        labelled = np.flatnonzero(~held & (not validation.memorised))[:_TRIAL_ROWS]
+        self.taught_rows = rows[free]
+        self._trial = np.sort([*free[: _TRIAL_ROWS - len(labelled) // 2], *(len(rows) + labelled)])
 
     def exchange(self, members: Array, costs: Array, budget: float) -> Array:
         """Offer each place to the tree whose refitted leaves would best mend what the rest miss."""
@@ -65,7 +73,7 @@ class Distiller:
         )
         members, k = members.copy(), len(members)
         values = [self._node_values(m) for m in members]
-        for place in np.tile(np.arange(k), 2 if k <= 16 else 1):
+        for place in np.tile(np.arange(k), 2 if k * self.whole.n_outputs <= 128 else 1):
             values = refit_values(
                 values, leaves[members], np.full(k, 1 / k), targets, weight, RIDGE, 2
             )
@@ -79,19 +87,24 @@ class Distiller:
                 values[place] = self._node_values(members[place])
         return np.sort(members)
 
-    def rehearse(self, members: Array) -> tuple[float, Array]:
-        """The label share that does best without the held rows, and its losses on them.
+    def rehearse(self, members: Array) -> tuple[float, Ensemble]:
+        """The label share that does best without the held rows, and the ensemble that it gave.
 
-        Labels are noisier than the whole's output, so they must win by a standard error.
+        Labels are noisier than the whole's output, so they must win by a standard error. Trees that
+        have memorised the held rows are judged out of bag, which is noisier still, and need two.
         """
-        best, losses = 0.0, self.validation.losses(self.refit(members, 0.0, trial=True), members)
-        for share in LABEL_SHARES[1:] if self.validation.unseen is not None else ():
-            trial = self.validation.losses(self.refit(members, share, trial=True), members)
-            gain, error = self.validation.mean(losses - trial)
-            if not gain > (error if best == 0 else 0):
+        judge = self.validation
+        out_of_bag, margin = (members, 2) if judge.memorised else (None, 1)
+        best, winner = 0.0, self.refit(members, 0.0, trial=True)
+        for share in LABEL_SHARES if judge.unseen is not None else ():
+            rival = self.refit(members, share, trial=True)
+            gain, error = judge.mean(
+                judge.losses(winner, out_of_bag) - judge.losses(rival, out_of_bag)
+            )
+            if not gain > margin * error:
                 break
-            best, losses = share, trial
-        return best, losses
+            best, winner = share, rival
+        return best, winner
 
     def refit(self, members: Array, label_share: float, trial: bool = False) -> Ensemble:
         """Copies of the members, equally weighted, with new leaves. A trial omits the held rows."""
@@ -122,7 +135,7 @@ class Distiller:
 
     @cached_property
     def _trial_leaves(self) -> Array:
-        return self.whole.leaves(self.trial_rows)
+        return self.whole.leaves(self._X[self._trial])
 
 
 def _output(whole: Ensemble, X: Table, unseen: Array, favour: float) -> Array:

@@ -57,7 +57,7 @@ class Shrinker:
         return self._judge(trial)._replace(weights=self._select(size, max_cost, trial=False))
 
     def smallest_within(self, tolerance: float) -> Choice:
-        """The first of ever larger choices whose loss is near enough the whole's; else the whole."""
+        """The first of ever larger choices whose loss is near the whole's; else the whole."""
         limit = self.validation.whole_loss + tolerance
         choices = map(self.choose, _ladder(len(self.whole) - 1, every=16))
         whole = Choice(self.whole.weights, None, self.validation.whole_loss)
@@ -83,11 +83,10 @@ class Shrinker:
         return self._distiller.refit(np.flatnonzero(choice.weights), choice.label_share)
 
     def _judge(self, weights: Array) -> Choice:
-        members, label_share = np.flatnonzero(weights), None
+        members, label_share, trial = np.flatnonzero(weights), None, self.whole.subset(weights)
         if self.refit:
-            label_share, losses = self._distiller.rehearse(members)
-        else:
-            losses = self.validation.losses(self.whole.subset(weights), members)
+            label_share, trial = self._distiller.rehearse(members)
+        losses = self.validation.losses(trial, members)
         # As a difference, since the rows that can be scored depend on the members.
         gap, _ = self.validation.mean(losses - self.validation.whole_losses)
         return Choice(weights, label_share, max(self.validation.whole_loss + gap, 0))
@@ -155,7 +154,7 @@ class Shrinker:
     def _unlabelled_pool(self) -> Pool:
         rows = self.unlabelled
         if self.whole.all_trees:
-            rows = self._distiller.trial_rows[: max(500, _SEARCH_ENTRIES // self.whole.n_outputs)]
+            rows = self._distiller.taught_rows[: max(500, _SEARCH_ENTRIES // self.whole.n_outputs)]
         return Pool.from_estimator(self.whole, rows, costs=self.costs)
 
     def _pool(self, trial: bool) -> Pool:

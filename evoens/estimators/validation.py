@@ -46,18 +46,22 @@ class Validation:
     def whole_loss(self) -> float:
         return self.mean(self.whole_losses)[0]
 
-    def losses(self, ensemble: Ensemble, members: Array) -> Array:
-        """The squared error on each scoring row of an ensemble made from these members of the whole.
+    @cached_property
+    def memorised(self) -> bool:
+        """Whether the members that saw the scoring rows make the whole look twice as good."""
+        return self.unseen is None or 2 * self.mean(self.losses(self.whole))[0] < self.whole_loss
 
-        That error is a weighted sum of products of two members' misses. Each kind of product is
-        averaged over just the members that have not seen the row, which estimates the error of all
-        of them without bias. It is NaN where too few are left.
+    def losses(self, ensemble: Ensemble, members: Array | None = None) -> Array:
+        """An ensemble's squared error on each scoring row.
+
+        That error is a weighted sum of products of two members' misses. Given which `members` of
+        the whole they are, the products are averaged over just those that have not seen the row,
+        which estimates the error of all of them. It is NaN where too few are left.
         """
         rows, w = self._rows, ensemble.weights
-        truth = self.truth[rows]
-        unseen = (
-            np.ones((len(w), len(rows))) if self.unseen is None else self.unseen[members][:, rows]
-        )
+        truth, unseen = self.truth[rows], np.ones((len(w), len(rows)))
+        if self.unseen is not None and members is not None:
+            unseen = self.unseen[members][:, rows]
         shares, total, own = w[:, None] * unseen, np.zeros(truth.shape), np.zeros(len(rows))
         for share, output in zip(shares, ensemble.outputs(take_rows(self.X, rows)), strict=True):
             miss = share[:, None] * (output - truth)

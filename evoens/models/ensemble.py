@@ -175,6 +175,8 @@ class Ensemble:
         if self.all_trees:
             finite = sparse.issparse(X) or "allow-nan"
             X = check_array(X, "csr", dtype=np.float32, ensure_all_finite=finite, input_name="X")
+            if sparse.issparse(X):
+                X = sparse.csr_matrix((X.data, *sparse.safely_cast_index_arrays(X)), X.shape)
         else:
             X = check_array(X, "csr", dtype=None, ensure_all_finite=False, input_name="X")
         if X.shape[1] != self.n_features:

@@ -43,7 +43,7 @@ class Member:
             return values[:, 0] if values.shape[1:] == (1,) else values
         if self.votes:
             labels = np.asarray(self.model.predict(X)).reshape(-1, 1)
-            return self._widen(labels == np.asarray(self.model.classes_), n_classes)
+            return self._widen(1.0 * (labels == np.asarray(self.model.classes_)), n_classes)
         return self._widen(np.asarray(self.model.predict_proba(X)), n_classes)
 
     def node_values(self, n_classes: int) -> Array:
@@ -54,6 +54,8 @@ class Member:
         return values if self.columns is None else self._widen(values, n_classes)
 
     def _widen(self, probabilities: Array, n_classes: int) -> Array:
+        if np.array_equal(self.columns, np.arange(n_classes)):  # type: ignore[arg-type]
+            return probabilities
         wide = np.zeros((len(probabilities), n_classes))
         wide[:, self.columns] = probabilities
         return wide

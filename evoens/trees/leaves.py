@@ -74,14 +74,11 @@ def _descend(
     for t in range(len(nodes)):
         for n in range(n_rows):
             mass[nodes[t, n]] += row_weights[n]
-            for c in range(n_outputs):
-                residuals[n, c] -= weights[t] * values[nodes[t, n], c]
+        _subtract(residuals, values, nodes[t], weights[t])
     for _ in range(sweeps):
         for t in range(len(nodes)):
             steps[starts[t] : starts[t + 1]] = 0
-            for n in range(n_rows):
-                for c in range(n_outputs):
-                    steps[nodes[t, n], c] += row_weights[n] * residuals[n, c]
+            _accumulate(steps, residuals, nodes[t], row_weights)
             for node in range(starts[t], starts[t + 1]):
                 if mass[node] > 0:
                     for c in range(n_outputs):
@@ -92,11 +89,25 @@ def _descend(
                     if n_outputs > 1:
                         _onto_simplex(best)
                     for c in range(n_outputs):
-                        steps[node, c] = weights[t] * (best[c] - values[node, c])
+                        steps[node, c] = best[c] - values[node, c]
                         values[node, c] = best[c]
-            for n in range(n_rows):
-                for c in range(n_outputs):
-                    residuals[n, c] -= steps[nodes[t, n], c]
+            _subtract(residuals, steps, nodes[t], weights[t])
+
+
+@kernel
+def _accumulate(sums: Array, residuals: Array, nodes: Array, row_weights: Array) -> None:
+    for n in range(len(nodes)):
+        node, weight = nodes[n], row_weights[n]
+        for c in range(residuals.shape[1]):
+            sums[node, c] += weight * residuals[n, c]
+
+
+@kernel
+def _subtract(residuals: Array, values: Array, nodes: Array, scale: float) -> None:
+    for n in range(len(nodes)):
+        node = nodes[n]
+        for c in range(residuals.shape[1]):
+            residuals[n, c] -= scale * values[node, c]
 
 
 @kernel

@@ -7,7 +7,7 @@ from evoens._types import Array, Table
 from evoens.models import Ensemble
 from evoens.models.nodes import leaf_ranks
 
-_TREES = 32  # that are asked which rows are neighbours
+_TREES = 12  # that are asked which rows are neighbours
 _REACH = 10  # how many places apart in a tree's order of leaves two neighbours may be
 _STRANGERS = 0.1  # the share of partners that are any row at all
 _WAY = 0.3  # the most that a row moves towards its partner, and each column's spread around that
@@ -40,7 +40,9 @@ def near(trees: Ensemble, X: Table, n: int, rng: np.random.Generator) -> tuple[A
         new[:] = values[
             np.where(missing[a] | missing[b], a, np.rint(a + (b - a) * step).astype(int))
         ]
-    return np.ascontiguousarray(rows.T), used[starts], used[partners]
+    # Like rows side by side take like branches, which makes running them through trees faster.
+    order = np.argsort(trees.subset(np.arange(len(trees)) < 1).leaves(rows.T)[0], kind="stable")
+    return np.ascontiguousarray(rows.T[order]), used[starts[order]], used[partners[order]]
 
 
 def stack(blocks: list[Table]) -> Table:

@@ -1,0 +1,172 @@
+"""How much of a 256-tree forest's quality a few trees keep, on a third of the rows held for testing.
+
+Needs the named classification sets (see docs/data.md). Each part resumes where it was stopped.
+"""
+
+import argparse
+import pickle
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
+
+from evoens import PrunedEnsembleClassifier
+from evoens.datasets import Dataset, load_dataset
+from evoens.studies import run_study
+
+SMALL = (
+    "australian breast_wisconsin german german_categorical heart hepatitis ionosphere liver sonar"
+)
+MEDIUM = "hypothyroid satimage segment"
+LARGE = "adult letter magic spambase"
+CLASSICAL = [
+    "reduce_error",
+    "backfitting",
+    "complementariness",
+    "margin_distance",
+    "kappa",
+    "fes",
+    "qp",
+]
+COMMON = {
+    "split": {"train": 2 / 3, "validation": 0, "test": 1 / 3},
+    "select_on": "training",
+    "loss": "brier",
+}
+
+
+def load(name):
+    data = load_dataset(name)
+    rows = np.sort(np.random.default_rng(0).permutation(len(data.y))[:20_000])
+    return Dataset.from_arrays(data.X.iloc[rows], data.y[rows], name=name)
+
+
+def estimate(outcome):
+    """What the estimator's own summary expects the shrinking to cost."""
+    summary = getattr(outcome.model, "summary_", None)
+    return {} if summary is None else {"expected": summary["score"].diff().iloc[1]}
+
+
+def means(options, part, groups, **study):
+    """Mean scores by size, method and data set. `groups` pairs data sets with their repeats."""
+    results = []
+    for names, repeats in [("cancer", 1)] if options.quick else groups:
+        for name in names.split():
+            settings = COMMON | {"datasets": [load(name)], "repeats": repeats} | study
+            out = options.out / part / name
+            results.append(
+                run_study(settings, out, jobs=options.jobs, report=False, progress=False)
+            )
+    results = pd.concat(results)
+    if results["error"].notna().any():
+        raise SystemExit(results["error"].dropna().iloc[0])
+    columns = results.columns.intersection(["brier", "accuracy", "nodes", "expected"])
+    return results.groupby(["size", "method", "dataset"])[columns].mean().astype(float)
+
+
+def show(title, table):
+    print(f"\n{title}\n{table.to_string(float_format='{:.4f}'.format)}", flush=True)
+
+
+def quality(options):
+    refitted = [
+        {"name": "auto", "method": m, "refit": True, "label": f"{m} + refit"}
+        for m in ("first", "greedy")
+    ]
+    rivals = ["first", "fresh", "greedy", *CLASSICAL]
+    pools, groups = [{"size": options.trees}], [(SMALL, 10), (f"{MEDIUM} {LARGE}", 5)]
+    methods = ["full", "auto", *rivals, *refitted]
+    scores = means(
+        options, "quality", groups, pools=pools, sizes=[8, 16], methods=methods, measures=[estimate]
+    )
+    for size in 8, 16:
+        by_set = scores.loc[size]
+        table = by_set.groupby("method").mean()[["brier", "accuracy"]]
+        first, full = table.loc["first"], table.loc["full"]
+        table = table.join(((first - table) / (first - full)).add_suffix(" gap closed"))
+        table["nodes / first"] = (
+            (by_set["nodes"] / by_set.loc["first", "nodes"]).groupby("method").mean()
+        )
+        table["Brier rank"] = by_set["brier"].unstack().loc[["auto", *rivals]].rank().mean(axis=1)
+        show(f"{size} trees, means over data sets", table.sort_values("brier"))
+        chosen = ["full", "first", "fresh", "greedy", "auto"]
+        show("By data set", by_set.loc[chosen, ["brier", "accuracy"]].unstack("method"))
+        actual = by_set.loc["auto", "brier"] - by_set.loc["full", "brier"]
+        print(
+            f"Brier cost: {actual.mean():.4f} on test, {by_set.loc['auto', 'expected'].mean():.4f} in summary_"
+        )
+
+
+def capped(options):
+    pools = [{"size": options.trees, "parameters": {"max_leaf_nodes": 64}}]
+    scores = means(
+        options, "capped", [(LARGE, 5)], pools=pools, sizes=[16], methods=["full", "first", "auto"]
+    )
+    show("16 trees of at most 64 leaves", scores.loc[16][["brier", "accuracy"]].unstack("method"))
+
+
+def evolved(options):
+    budget = {"evaluations": 20} if options.quick else {}
+    forest = {"name": "evoens.EvolvedForestClassifier", "size_parameter": "size", **budget}
+    methods = ["fresh", forest | {"label": "evolved"}]
+    scores = means(
+        options, "evolved", [(f"{SMALL} {MEDIUM} {LARGE}", 5)], sizes=[5], methods=methods
+    )
+    table = scores.loc[5].unstack("method")
+    table.loc["mean"] = table.mean()
+    show("EvolvedForestClassifier against a random forest, 5 trees", table)
+
+
+def timing(options):
+    def seconds(function, *arguments):
+        start = time.perf_counter()
+        function(*arguments)
+        return time.perf_counter() - start
+
+    rows = {}
+    for name in (
+        ["cancer"] * 2 if options.quick else ["cancer", *LARGE.split()]
+    ):  # the first compiles
+        data = load(name)
+        X = pd.get_dummies(data.X).to_numpy(np.float32)
+        X, unseen, y, _ = train_test_split(X, data.y, test_size=1 / 3, random_state=0)
+        forest = RandomForestClassifier(options.trees, random_state=0)
+        fit = seconds(forest.fit, X, y)
+        whole = min(seconds(forest.predict_proba, unseen) for _ in range(3))
+        for size in 8, 16:
+            small = PrunedEnsembleClassifier(FrozenEstimator(forest), size, random_state=0)
+            rows[name, size] = {
+                "fit seconds": fit,
+                "shrink / fit": seconds(small.fit, X, y) / fit,
+                "predicts faster, x": whole
+                / min(seconds(small.predict_proba, unseen) for _ in range(3)),
+                "forest MB": len(pickle.dumps(forest)) / 1e6,
+                "small MB": len(pickle.dumps(small)) / 1e6,
+            }
+    show("Time and size, on one thread", pd.DataFrame(rows).T.iloc[0 if options.quick else 2 :])
+
+
+PARTS = {part.__name__: part for part in (quality, capped, evolved, timing)}
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--quick", action="store_true", help="one small set, to see that it runs")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results" / "shrinking")
+    options = parser.parse_args(arguments)
+    options.trees = 20 if options.quick else 256
+    options.out /= "quick" if options.quick else "full"
+    with threadpool_limits(1):
+        for name in options.only:
+            PARTS[name](options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,300 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from lightgbm import LGBMClassifier
+from onnx.reference import ReferenceEvaluator
+from pytest import approx
+from scipy import stats
+from skl2onnx import to_onnx
+from sklearn import ensemble
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import brier_score_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from xgboost import XGBClassifier
+
+from evoens import (
+    Ensemble,
+    EvolvedForestClassifier,
+    ImpurityForestClassifier,
+    Pool,
+    PrunedEnsembleClassifier,
+    PrunedEnsembleRegressor,
+    plots,
+    prune,
+)
+from evoens.estimators.validation import Validation
+from evoens.models.bags import out_of_bag
+from evoens.trees import synthetic
+
+ALL = make_classification(4600, 8, n_informative=5, flip_y=0.05, random_state=0)
+TRAIN, HELD, TEST = (
+    (ALL[0][rows], ALL[1][rows]) for rows in np.split(np.arange(4600), [600, 1600])
+)
+FOREST = ensemble.RandomForestClassifier(60, random_state=0).fit(*TRAIN)
+
+
+def shrink(*arguments, model=FOREST, data=TRAIN, **settings):
+    frozen = model if isinstance(model, list) else FrozenEstimator(model)
+    return PrunedEnsembleClassifier(frozen, *arguments, random_state=0, **settings).fit(*data)
+
+
+def brier(model, data=TEST):
+    return 2 * brier_score_loss(data[1], model.predict_proba(data[0])[:, 1])
+
+
+def test_auto_closes_most_of_the_gap_and_leaves_the_forest_alone():
+    before = pickle.dumps(FOREST)
+    small, first = shrink(5), shrink(5, method="first")
+    assert brier(small) < (brier(first) + brier(FOREST)) / 2
+    assert brier(small) < brier(shrink(5, refit=False))
+    assert brier(shrink(5, method="first", refit=True)) < brier(first)
+    assert pickle.dumps(FOREST) == before
+    for tree, original in zip(small.estimators_, small.kept_, strict=True):
+        assert np.array_equal(tree.tree_.threshold, FOREST[original].tree_.threshold)
+        assert tree.tree_.value.min() >= 0
+        assert tree.tree_.value.sum(axis=2) == approx(1)
+
+
+def test_labels_are_the_target_where_the_forest_underfits():
+    capped = clone(FOREST).set_params(max_leaf_nodes=8).fit(*TEST)
+    small = shrink(8, model=capped, data=TEST)
+    assert small.label_share_ > 0 == shrink(8).label_share_
+    assert brier(small, HELD) < brier(capped, HELD)
+
+
+def test_the_regressor_beats_the_first_trees():
+    X, y = make_friedman1(2500, noise=1, random_state=0)
+    frozen = FrozenEstimator(
+        ensemble.RandomForestRegressor(40, random_state=0).fit(X[:500], y[:500])
+    )
+    auto, first = (
+        PrunedEnsembleRegressor(frozen, 4, method=method, random_state=0).fit(X[:500], y[:500])
+        for method in ("auto", "first")
+    )
+    assert auto.score(X[500:], y[500:]) > first.score(X[500:], y[500:]) + 0.02
+
+
+@pytest.mark.parametrize("method", ["greedy", "qp", "backward:most_ambiguous"])
+def test_a_named_method_keeps_what_prune_keeps(method):
+    weights = prune(Pool.from_estimator(FOREST, *HELD), method, 6)
+    small = shrink(6, method=method, rows="held_out", data=HELD)
+    assert small.predict_proba(TEST[0]) == approx(
+        Pool.from_estimator(FOREST, TEST[0]).predict(weights)
+    )
+    assert small.to_sklearn().predict_proba(TEST[0]) == approx(small.predict_proba(TEST[0]))
+
+
+def test_the_summary_counts_members_and_nodes_and_estimates_the_test_score():
+    small = shrink(6, method="first", rows="held_out", data=TEST)
+    nodes = [tree.tree_.node_count for tree in FOREST]
+    assert small.summary_["members"].tolist() == [60, 6]
+    assert small.summary_["nodes"].tolist() == [sum(nodes), sum(nodes[:6])]
+    assert small.summary_["score"].tolist() == approx([brier(FOREST), brier(small)], abs=0.025)
+    assert set(small.summary_["scored_on"]) == {"held_out"}
+    assert set(shrink(6).summary_["scored_on"]) == {"out_of_bag"}
+
+
+def test_out_of_bag_products_estimate_a_subsets_loss_on_new_rows():
+    forest = ensemble.RandomForestClassifier(24, random_state=0).fit(*TEST)
+    whole, every = Ensemble.from_estimator(forest), np.ones(3000, dtype=bool)
+    judge = Validation(whole, *TEST, 1.0 * every, out_of_bag(forest, *TEST), every)
+    for size in 1, 4, 24:
+        part = whole.subset(np.arange(24) < size)
+        assert judge.mean(judge.losses(part, np.arange(size)))[0] == approx(
+            brier(part, HELD), rel=0.15
+        )
+    exact = Validation(whole, *HELD, np.ones(1000), np.ones((24, 1000), dtype=bool), every[:1000])
+    uneven = whole.subset(np.arange(24))
+    assert exact.mean(exact.losses(uneven, np.arange(1, 24)))[0] == approx(brier(uneven, HELD))
+
+
+@pytest.mark.parametrize("method", ["auto", "greedy"])
+def test_max_cost_bounds_nodes_or_the_users_costs(method):
+    assert 300 < shrink(max_cost=600, method=method).summary_.loc["after", "nodes"] <= 600
+    costs = np.arange(1, 61)
+    assert costs[shrink(max_cost=20, method=method, costs=costs).kept_].sum() <= 20
+
+
+def test_tolerance_gives_the_first_size_that_is_close_enough():
+    settings = {"method": "first", "rows": "held_out", "data": HELD}
+    gaps = [shrink(size, **settings).summary_["score"].diff().iloc[1] for size in range(1, 17)]
+    assert len(shrink(tolerance=0.03, **settings).kept_) == 1 + np.argmax(np.array(gaps) <= 0.03)
+    assert len(shrink(tolerance=0.05).kept_) < len(shrink(tolerance=0.05, method="first").kept_)
+
+
+def test_tolerance_sets_rows_aside_or_warns_when_nothing_is_out_of_bag():
+    extra = ensemble.ExtraTreesClassifier(20, random_state=0)
+    small = PrunedEnsembleClassifier(extra, tolerance=0.05, random_state=0).fit(*TRAIN)
+    assert set(small.summary_["scored_on"]) == {"held_out"}
+    with pytest.warns(UserWarning, match="rows='held_out'"):
+        shrink(tolerance=0.05, model=extra.fit(*TRAIN))
+
+
+@pytest.mark.parametrize("method", ["auto", "greedy", "oioo:lowest_ensemble_error"])
+@pytest.mark.parametrize("against", ["members", "cost"])
+def test_a_trade_off_is_a_front_of_fitted_models(method, against):
+    template = PrunedEnsembleClassifier(FrozenEstimator(FOREST), 6, method=method, random_state=0)
+    front = template.trade_off(*TRAIN, against=against)
+    assert not hasattr(template, "ensemble_")
+    assert (np.diff(front.table[against]) > 0).all()
+    assert (np.diff(front.table["loss"]) < 0).all()
+    assert front.table["members"].tolist() == [len(model.estimators_) for model in front]
+    assert front.table["cost"].tolist() == [model.ensemble_.costs.sum() for model in front]
+    assert brier(front[-1]) < brier(front[0])
+    drawn = [line.get_ydata() for line in plots.plot_trade_off(front).lines]
+    assert any(np.array_equal(values, front.table["loss"]) for values in drawn)
+
+
+def test_a_list_of_any_models_survives_clone_and_loses_its_weak_members():
+    models = [
+        DummyClassifier(),
+        XGBClassifier(n_estimators=20, n_jobs=1),
+        LogisticRegression(),
+        LGBMClassifier(n_estimators=20, n_jobs=1, verbose=-1),
+    ]
+    frames = [(pd.DataFrame(X).add_prefix("x"), y) for X, y in (TRAIN, HELD)]
+    models = [model.fit(*frames[0]) for model in models]
+    small = clone(PrunedEnsembleClassifier(models, 2, rows="held_out", random_state=0)).fit(
+        *frames[1]
+    )
+    assert small.kept_.tolist() == [1, 3]
+    models[0].predict_proba = None  # a dropped member is never called
+    expected = np.mean([models[i].predict_proba(frames[0][0]) for i in (1, 3)], axis=0)
+    assert small.predict_proba(frames[0][0]) == approx(expected, abs=1e-6)
+    assert small.to_sklearn().predict_proba(frames[0][0]) == approx(expected, abs=1e-6)
+
+
+def test_members_that_are_pipelines_get_the_users_own_columns():
+    X, y = (
+        pd.DataFrame({"text": np.resize(list("abc"), 60), "n": np.arange(60)}),
+        np.resize([0, 1, 1], 60),
+    )
+    encoder = make_column_transformer((OneHotEncoder(), ["text"]))
+    models = [make_pipeline(clone(encoder), LogisticRegression(C=c)).fit(X, y) for c in (1, 2, 3)]
+    small = PrunedEnsembleClassifier(models, 1, random_state=0).fit(X, y, unlabelled=X[:30])
+    assert small.kept_.tolist() == [1]  # the one nearest their mean
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ensemble.AdaBoostClassifier(n_estimators=20),
+        ensemble.BaggingClassifier(n_estimators=20, max_features=5),
+        ensemble.BaggingClassifier(LogisticRegression(), 10),
+        ensemble.ExtraTreesClassifier(20),
+        None,
+    ],
+)
+def test_every_kind_of_ensemble_shrinks_and_exports(model):
+    small = PrunedEnsembleClassifier(model, 4, random_state=0).fit(*TRAIN, unlabelled=HELD[0])
+    assert len(small.estimators_) == 4
+    assert small.score(*TEST) > 0.65
+    assert small.to_sklearn().predict_proba(TEST[0]) == approx(small.predict_proba(TEST[0]))
+
+
+def test_a_pickle_holds_only_the_kept_members():
+    small = shrink(3)
+    stored = pickle.dumps(small)
+    assert len(stored) < len(pickle.dumps(FOREST)) / 10
+    assert np.array_equal(pickle.loads(stored).predict(TEST[0]), small.predict(TEST[0]))
+    assert np.array_equal(clone(small).fit(*TRAIN).kept_, small.kept_)
+    with pytest.raises(ValueError, match="only the kept members"):
+        pickle.loads(stored).fit(*TRAIN)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_export_passes_through_skops_and_onnx_and_loads_without_evoens(tmp_path):
+    small, X = shrink(4), TEST[0][:50].astype(np.float32)
+    plain, expected = small.to_sklearn(), small.predict_proba(X)
+    stored = skops.io.dumps(plain)
+    trusted = skops.io.get_untrusted_types(data=stored)
+    assert all(name.startswith("sklearn.") for name in trusted)
+    assert np.array_equal(skops.io.loads(stored, trusted).predict_proba(X), expected)
+    graph = to_onnx(plain, X[:1], options={"zipmap": False})
+    assert ReferenceEvaluator(graph).run(None, {"X": X})[1] == approx(expected, abs=1e-5)
+    (tmp_path / "model").write_bytes(pickle.dumps((plain, X)))
+    code = (
+        "import sys, pickle; sys.modules['evoens'] = None; m, X = pickle.load(open('model', 'rb'))"
+    )
+    shown = subprocess.check_output(
+        [sys.executable, "-c", f"{code}; print(m.predict(X))"], cwd=tmp_path
+    )
+    assert shown.decode().strip() == str(small.predict(X))
+
+
+def test_synthetic_rows_are_new_but_valid():
+    rng = np.random.default_rng(0)
+    gaps = np.where(rng.random(200) < 0.3, np.nan, rng.normal(size=200))
+    one_hot = [np.eye(n)[rng.integers(n, size=200)] for n in (3, 4)]
+    X = np.column_stack([gaps, *one_hot, 10 * rng.integers(20, size=200)]).astype(np.float32)
+    trees = ImpurityForestClassifier(5, random_state=0).fit(X, rng.integers(2, size=200)).ensemble_
+    rows, starts, _ = synthetic.near(trees, X, 2000, rng)
+    assert np.array_equal(np.isnan(rows), np.isnan(X[starts]))
+    assert (rows[:, 1:4].sum(axis=1) == 1).all()
+    assert (rows[:, 4:8].sum(axis=1) == 1).all()
+    assert set(rows[:, 8]) <= set(X[:, 8])
+    assert len(np.unique(np.nan_to_num(rows), axis=0)) > 1000
+
+
+def test_an_evolved_forest_beats_a_random_one_of_its_size():
+    evolved = EvolvedForestClassifier(evaluations=200, random_state=0).fit(*TRAIN)
+    forests = [ensemble.RandomForestClassifier(5, random_state=s).fit(*TRAIN) for s in range(5)]
+    assert brier(evolved) < np.mean([brier(forest) for forest in forests])
+    assert evolved.sampling_rate_ in evolved.sampling_rate
+
+
+def test_the_thesis_setting_raises_the_ambiguity():
+    settings = {"objectives": ("ambiguity", "error"), "loss": "cross_entropy", "sampling_rate": 0.1}
+    result = (
+        EvolvedForestClassifier(evaluations=100, random_state=0, **settings).fit(*TRAIN).result_
+    )
+    assert result.history[-1].values[0, 0] > result.history[0].values[0, 0]
+
+
+def test_an_impurity_forest_draws_for_each_tree_whatever_n_jobs():
+    def fit(**settings):
+        return ImpurityForestClassifier(40, max_depth=3, random_state=0, **settings).fit(*TRAIN)
+
+    assert {i.a for i in fit(impurity="power", impurity_params={"a": [3, 9]}).impurities_} == {3, 9}
+    drawn = fit(impurity="h_m", impurity_params={"m": stats.uniform(0.1, 0.1)}).impurities_
+    assert len({impurity.m for impurity in drawn if 0.1 <= impurity.m <= 0.2}) == 40
+    one, two = fit(positive_weight="random"), fit(positive_weight="random", n_jobs=2)
+    exponents = np.log10([impurity.positive_weight for impurity in one.impurities_])
+    assert stats.kstest(exponents, stats.uniform(-3, 6).cdf).pvalue > 0.01
+    assert np.array_equal(one.predict_proba(TEST[0]), two.predict_proba(TEST[0]))
+    mirrored = fit(impurity="h_m", impurity_params={"m": 0.8}, positive=0)
+    assert brier(mirrored) == approx(
+        brier(fit(impurity="h_m", impurity_params={"m": 0.2})), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"data": HELD}, "not the rows.*held_out"),
+        ({"data": (TRAIN[0][::-1], TRAIN[1][::-1])}, "not the rows"),
+        ({"data": (TRAIN[0], 1 - TRAIN[1])}, "not the rows"),
+        ({"data": (TRAIN[0][:99], TRAIN[1][:99])}, "not the rows"),
+        ({"size": 61}, "size must be from 1 to 60"),
+        ({"size": 3, "tolerance": 0.1}, "tolerance"),
+        ({"method": "best"}, "unknown method 'best'.*auto.*greedy"),
+        ({"rows": "test"}, "unknown rows"),
+        ({"model": [DummyClassifier().fit(*TRAIN)], "refit": True}, "decision tree"),
+        ({"model": XGBClassifier(n_estimators=2).fit(*TRAIN)}, "gradient-boosted"),
+        ({"model": ensemble.RandomForestRegressor(2).fit(*TRAIN)}, "is for regression"),
+    ],
+)
+def test_bad_input_is_named(settings, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        shrink(**settings)
