@@ -25,6 +25,11 @@ def summing_kernel(function: F) -> F:
     return kernel(function, fastmath={"reassoc", "nsz"})
 
 
+def inlined_kernel(function: F) -> F:
+    """A kernel for an inner loop, where passing it arrays would cost more than its work."""
+    return kernel(function, inline="always")
+
+
 def stream_from(rng: np.random.Generator) -> Array:
     """A kernel's random state. Handing numba the Generator itself costs more than a mutation."""
     return rng.integers(2**64, size=1, dtype=np.uint64)

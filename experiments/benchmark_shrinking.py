@@ -1,4 +1,4 @@
-"""How much of a 256-tree forest's quality a few trees keep, on a third of the rows held for testing.
+"""How much of a 256-tree forest's quality a few trees keep, with a third of the rows for testing.
 
 Needs the named classification sets (see docs/data.md). Each part resumes where it was stopped.
 """
@@ -96,10 +96,9 @@ def quality(options):
         show(f"{size} trees, means over data sets", table.sort_values("brier"))
         chosen = ["full", "first", "fresh", "greedy", "auto"]
         show("By data set", by_set.loc[chosen, ["brier", "accuracy"]].unstack("method"))
-        actual = by_set.loc["auto", "brier"] - by_set.loc["full", "brier"]
-        print(
-            f"Brier cost: {actual.mean():.4f} on test, {by_set.loc['auto', 'expected'].mean():.4f} in summary_"
-        )
+        actual = (by_set.loc["auto", "brier"] - by_set.loc["full", "brier"]).mean()
+        expected = by_set.loc["auto", "expected"].mean()
+        print(f"Rise in the Brier score: {actual:.4f} on the test rows, {expected:.4f} in summary_")
 
 
 def capped(options):
@@ -113,7 +112,8 @@ def capped(options):
 def evolved(options):
     budget = {"evaluations": 20} if options.quick else {}
     forest = {"name": "evoens.EvolvedForestClassifier", "size_parameter": "size", **budget}
-    methods = ["fresh", forest | {"label": "evolved"}]
+    alike = {"name": "fresh", "label": "alike", "min_samples_leaf": 3, "max_features": 0.5}
+    methods = ["fresh", alike, forest | {"label": "evolved"}]
     scores = means(
         options, "evolved", [(f"{SMALL} {MEDIUM} {LARGE}", 5)], sizes=[5], methods=methods
     )

@@ -20,7 +20,6 @@ from evoens.trees.foreign import ForeignGrower
 from evoens.trees.learner import Grower, TreeLearner
 
 _CACHE_BYTES = 2**27  # of members' predictions, so that only changed strings are refitted
-_CACHE_GENOMES = 400  # enough for a large population and its children
 
 
 class PatternSelection(Problem):
@@ -97,10 +96,12 @@ class PatternSelection(Problem):
         self._reference = _teach(teacher, rows, classes) if "fidelity" in names else None
 
         self._cache: OrderedDict[bytes, tuple[Array, float]] = OrderedDict()
-        self._capacity = int(np.clip(_CACHE_BYTES // blank.nbytes, 3 * size, _CACHE_GENOMES * size))
+        self._most_cached = max(3 * size, _CACHE_BYTES // blank.nbytes)
+        # Compiled trees are so cheap that touching fresh memory rivals refitting them.
+        self._capacity = size * (16 if compiled else 400)
         # A user's function gets a pool of one genome's members, and pairs across genomes are waste.
         alone = len(names) < len(self.objectives) or not MEASURES.keys().isdisjoint(names)
-        self._at_once = 1 if alone else int(np.clip(2**19 // (size * blank.size), 1, 32))
+        self._at_once = 1 if alone else int(np.clip(2**16 // (size * blank.size), 1, 32))
         if compiled:
             steps = size * (self._grower.data.columns.size + 4 * blank.size)  # type: ignore[union-attr]
             self.lookahead = cheap(self.objectives, steps, most=32)
@@ -125,6 +126,7 @@ class PatternSelection(Problem):
 
     def evaluate(self, genomes: Array) -> Array:
         genomes = check_genomes(genomes, self._shape, bool)
+        self._capacity = min(max(self._capacity, 4 * self.size * len(genomes)), self._most_cached)
         values = np.empty((len(genomes), len(self.objectives)))
         for start in range(0, len(genomes), self._at_once):
             batch = genomes[start : start + self._at_once]

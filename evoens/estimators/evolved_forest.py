@@ -23,13 +23,15 @@ from evoens.trees import TreeLearner, synthetic
 
 _HELD_SHARE = 0.25
 _TAUGHT_ROWS = 2000
+_LEARNER = TreeLearner(min_samples_leaf=3, max_features=0.5)  # a few trees need graded leaves
 
 
 class EvolvedForestClassifier(EnsembleClassifier):
     """A small forest whose members' training rows are chosen by (1+1) evolution.
 
-    By default it is evolved to imitate a large random forest on synthetic rows. The setting of
-    Ivascu (2023, Algorithm 2) is `objectives=("ambiguity", "error"), loss="cross_entropy"`.
+    By default it is evolved to imitate a large random forest on synthetic rows. For Ivascu's (2023)
+    Algorithm 2, pass `objectives=("ambiguity", "error"), loss="cross_entropy",
+    learner=TreeLearner(), sampling_rate=(0.05, 0.1, 0.2, 0.3, 0.5), evaluations=25_000`.
 
     Parameters
     ----------
@@ -38,10 +40,12 @@ class EvolvedForestClassifier(EnsembleClassifier):
     sampling_rate : float or sequence of floats
         Each member's share of the rows. Of several, the one whose forest has the lowest `loss` on a
         held-out quarter of the rows is evolved again on all of them.
-    objectives, loss, learner, n_jobs
+    objectives, loss, n_jobs
         As in `PatternSelection`.
+    learner : TreeLearner or scikit-learn classifier, optional
+        By default `TreeLearner(min_samples_leaf=3, max_features=0.5)`.
     evaluations : int
-        The budget of each search.
+        The budget of the final search. The trials of the sampling rates share as many again.
     random_state : int, optional
 
     Attributes
@@ -56,11 +60,11 @@ class EvolvedForestClassifier(EnsembleClassifier):
         self,
         size: int = 5,
         *,
-        sampling_rate: float | Sequence[float] = (0.1, 0.3, 0.6),
+        sampling_rate: float | Sequence[float] = (0.3, 0.6),
         objectives: Objectives = "fidelity",
         loss: LossLike = "brier",
         learner: TreeLearner | Model = None,
-        evaluations: int = 1000,
+        evaluations: int = 300,
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
@@ -103,7 +107,7 @@ class EvolvedForestClassifier(EnsembleClassifier):
             teacher = forest.fit(X, y, weight).ensemble_
         if teacher is not None and names <= {"fidelity", "cost"}:  # the others need labels
             scored_on = synthetic.near(teacher, teacher.prepare(X), _TAUGHT_ROWS, rng)[0], None
-        evolved = []
+        evolved, budget = [], -(-check_count("evaluations", self.evaluations) // len(rates))
         for rate in rates:
             problem = PatternSelection(
                 X,
@@ -112,14 +116,14 @@ class EvolvedForestClassifier(EnsembleClassifier):
                 max(rate, len(np.unique(y)) / len(y)),  # at least a row of each class
                 self.objectives,
                 self.loss,
-                learner=self.learner,
+                learner=_LEARNER if self.learner is None else self.learner,
                 task="classification",
                 sample_weight=weight,
                 scored_on=scored_on,
                 teacher=teacher,
                 n_jobs=self.n_jobs,
             )
-            result = search(problem, OnePlusOne(), self.evaluations, random_state=rng)
+            result = search(problem, OnePlusOne(), budget, random_state=rng)
             evolved.append((problem.decode(result.best()), result))
         return evolved
 

@@ -139,7 +139,8 @@ class _PrunedEnsemble(EnsembleEstimator):
     ) -> Shrinker:
         options, rng = self.method_options or {}, make_rng(self.random_state)
         check_name("rows", self.rows, ("training", "held_out"))
-        check_name("refit", self.refit, (None, True, False))
+        if self.refit not in (None, True, False):
+            raise ValueError(f"refit must be True, False or None, got {self.refit!r}")
         if isinstance(self.method, str):
             check_name("method", self.method, ["auto", *METHODS])
             check_method(
@@ -172,9 +173,10 @@ class _PrunedEnsemble(EnsembleEstimator):
     ) -> Validation:
         """Fit the ensemble if need be, and work out which rows can judge it."""
         validate_data(self, X, y, skip_check_array=True)
-        y = column_or_1d(y, warn=True)
-        check_consistent_length(X, y)
-        y, weight = check_y(y, len(y), self._task), check_sample_weight(sample_weight, len(y))
+        column = column_or_1d(y, warn=True)
+        check_consistent_length(X, column)
+        y = check_y(column, len(column), self._task)
+        weight = check_sample_weight(sample_weight, len(y))
         if self._task == "classification":
             check_classification_targets(y)
         strata = y if self._task == "classification" else np.zeros(len(y))
@@ -246,7 +248,7 @@ class _PrunedEnsemble(EnsembleEstimator):
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__ = dict(self.__dict__)
         return twin
 
     def __getstate__(self) -> dict[str, object]:

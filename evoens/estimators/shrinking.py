@@ -1,8 +1,8 @@
 """Shrinking a fitted ensemble: choose members, refit them, and score the outcome."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Shrinker:
         self,
         validation: Validation,
         method: str | Pruner,
-        options: Mapping[str, object],
+        options: Mapping[str, Any],
         loss: LossLike,
         refit: bool,
         costs: Array | None,
@@ -69,10 +69,8 @@ class Shrinker:
         if self.method == "auto":
             yield from map(self._judge, self._front(sizes, against))
         elif isinstance(self.method, str) and METHODS[self.method].path:
-            arguments = {"loss": self.loss, "random_state": self._seed, **self.options}
-            trial, final = (
-                pruning_path(self._pool(t), self.method, **arguments) for t in (True, False)
-            )  # type: ignore[arg-type]
+            path = partial(pruning_path, loss=self.loss, random_state=self._seed, **self.options)
+            trial, final = (path(self._pool(trial), self.method) for trial in (True, False))
             yield from (self._judge(trial[k - 1])._replace(weights=final[k - 1]) for k in sizes)
         else:
             yield from map(self.choose, sizes)

@@ -36,7 +36,7 @@ class Validation:
         """The targets as an ensemble would output them: one-hot, or a column of values."""
         if self.whole.classes is None:
             return self.targets[:, None]
-        return 1.0 * (self.targets[:, None] == np.arange(len(self.whole.classes)))
+        return np.take(np.eye(len(self.whole.classes)), self.targets, axis=0)
 
     @cached_property
     def whole_losses(self) -> Array:

@@ -26,8 +26,7 @@ def double_fault(pool: Pool) -> Array:
 
 def disagreement(pool: Pool) -> Array:
     _, first_only, second_only, _ = _outcomes(pool)
-    either: Array = first_only + second_only
-    return either
+    return np.asarray(first_only + second_only)
 
 
 def q_statistic(pool: Pool) -> Array:

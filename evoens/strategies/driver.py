@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -119,14 +121,18 @@ def search(
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function, got {callback!r}")
 
-    def step(result: Result) -> bool | None:
-        bar.update(result.evaluations - bar.n)
-        return None if callback is None else callback(result)
-
-    budget = Budget(problem, evaluations, initial, max_time, step if progress else callback)
-    with tqdm(total=evaluations, unit="evaluation", disable=not progress) as bar:
+    with ExitStack() as stack:
+        if progress:
+            bar = stack.enter_context(tqdm(total=evaluations, unit="evaluation"))
+            callback = partial(_show, bar, callback)
+        budget = Budget(problem, evaluations, initial, max_time, callback)
         strategy.run(problem, budget, make_rng(random_state))
     return budget._close()
+
+
+def _show(bar: tqdm, callback: Callback | None, result: Result) -> bool | None:
+    bar.update(result.evaluations - bar.n)
+    return None if callback is None else callback(result)
 
 
 def _check_initial(initial: ArrayLike, example: Array) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from pymoo.algorithms.moo import nsga2
-from pymoo.core.individual import Individual, default_config
+from pymoo.core.individual import Individual
 from pymoo.core.population import Population
 from pymoo.core.termination import NoTermination
 from pymoo.operators.survival.rank_and_crowding import RankAndCrowding
@@ -45,8 +45,8 @@ class NSGA2:
             genomes = converted.genomes(np.array([child.X for child in children]))
             costs = budget.evaluate(genomes) * converted.checked.signs
             violations = converted.checked.violation(genomes)[:, None]
-            for child, F, G in zip(children, costs, violations, strict=True):
-                child.F, child.G, child.CV = F, G, G
+            for child, *scores in zip(children, costs, violations, violations == 0, strict=True):
+                child.F, child.CV, child.FEAS = scores
             algorithm.tell(infills=children)
             X, F = (np.array(v) for v in zip(*((i.X, i.F) for i in algorithm.opt), strict=True))
             budget.report(converted.genomes(X), converted.values(F))
@@ -69,7 +69,7 @@ class _Mating:
         rng, n = random_state, min(n, self.budget.remaining)
         parents = problem.genomes(np.array([parent.X for parent in pop]))
         costs, violations = np.array([p.F for p in pop]), np.array([p.CV[0] for p in pop])
-        crowding = np.array([parent.data.get("crowding", 0.0) for parent in pop])
+        crowding = np.array([parent.crowding for parent in pop])
         seen, children = set(keys(parents)), parents[:0]
         for _attempt in range(_ATTEMPTS):
             pairs = n // 2 + 1
@@ -100,8 +100,21 @@ def tournament(
     return np.asarray(np.where(4 * criteria[0] + 2 * criteria[1] + criteria[2] >= 0, a, b))
 
 
+class _Lean(Individual):
+    """An individual of plain attributes. pymoo's computed ones took half of a search's time."""
+
+    X = F = CV = FEAS = rank = None
+    crowding = 0.0
+    set = object.__setattr__
+
+    def __init__(self, X: Array) -> None:
+        self.X, self.evaluated = X, ()
+
+    def get(self, key: str) -> object:
+        return getattr(self, key)
+
+
 def _population(genomes: Array) -> Population:
-    config = default_config()
     population = np.empty(len(genomes), dtype=object)
-    population[:] = [Individual(config, X=genome.flatten()) for genome in genomes]
+    population[:] = [_Lean(genome.flatten()) for genome in genomes]
     return population.view(Population)

@@ -4,15 +4,13 @@
 those lists, and a split reorders the range stably, so nothing is ever sorted again.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from evoens._compiled import draw_next, kernel, uniform
+from evoens._compiled import kernel
 from evoens._types import Array
 from evoens.trees.impurities import GINI, OfShare, information, transformed
+from evoens.trees.splitting import Node, Rows, Work, split
 
-TIE = 1e-11
 NODE = np.dtype(
     [
         ("left_child", np.intp),  # the right child is the next node
@@ -29,20 +27,6 @@ NODE = np.dtype(
 )
 
 
-class Rows(NamedTuple):
-    """The training rows, and the limits on a tree."""
-
-    columns: Array
-    order: Array
-    labels: Array  # class indices; zeros for regression
-    response: Array  # the target for regression, otherwise 1 for the positive class
-    weight: Array
-    n_outputs: int  # classes, or 1 for regression
-    max_depth: int
-    min_samples_leaf: int
-    max_features: int
-
-
 @kernel
 def grow(
     data: Rows, counts: Array, impurity: Array, own: OfShare | None, seed: int
@@ -54,8 +38,8 @@ def grow(
     n = lists.shape[1] - 1
     nodes, values = np.zeros(2 * n + 1, dtype=NODE), np.zeros((2 * n + 1, data.n_outputs))
     features, spare = np.arange(n_features).astype(np.uint32), np.empty(n + 1, dtype=np.uint32)
-    goes_left, scratch = np.zeros(len(weight), dtype=np.uint8), np.empty((2, data.n_outputs))
-    stream = np.full(1, seed, dtype=np.uint64)
+    goes_left, stream = np.zeros(len(weight), dtype=np.uint8), np.full(1, seed, dtype=np.uint64)
+    work = Work(weight, lists, features, spare, np.empty(n), np.empty((2, data.n_outputs)), stream)
     nodes[0].end, count, at = n, 1, -1
     while at + 1 < count:
         at += 1
@@ -64,7 +48,7 @@ def grow(
         mixed = _summarise(data, weight, lists, nodes, values, at, impurity, own)
         if not mixed or node.depth >= data.max_depth:
             continue
-        _split(data, weight, lists, nodes, values, at, impurity, own, features, scratch, stream)
+        split(data, work, node, values[at], impurity, own)
         if node.feature < 0:
             continue
         middle = node.start
@@ -100,8 +84,8 @@ def grow_and_predict(
 
 
 @kernel
-def _left(value: float, node: Array) -> bool:
-    return (value <= node.threshold) | ((value != value) & node.missing_go_to_left)  # type: ignore[attr-defined, no-any-return]
+def _left(value: float, node: Node) -> bool:
+    return bool((value <= node.threshold) | ((value != value) & node.missing_go_to_left))
 
 
 @kernel
@@ -147,95 +131,6 @@ def _summarise(
     elif data.n_outputs == 2:
         node.impurity = transformed(mean, impurity[0], impurity[1], impurity[2], impurity[3], own)
     return mixed
-
-
-@kernel
-def _split(
-    data: Rows,
-    weight: Array,
-    lists: Array,
-    nodes: Array,
-    values: Array,
-    at: int,
-    impurity: Array,
-    own: OfShare | None,
-    features: Array,
-    scratch: Array,
-    stream: Array,
-) -> None:
-    """Give the node its best split, if it has any; equally good ones are equally likely."""
-    node, columns, labels, response = nodes[at], data.columns, data.labels, data.response
-    start, end, total = node.start, node.end, node.weighted_n_node_samples
-    code, a, b, class_weight = impurity[0], impurity[1], impurity[2], impurity[3]
-    many, gini = data.n_outputs > 2, code == GINI and class_weight == 1
-    moment = 0.0
-    for p in range(start, end):
-        moment += weight[lists[-1, p]] * response[lists[-1, p]]
-    mean, floor, ceiling, n_tied, tried = moment / total, -np.inf, -np.inf, 0, 0
-
-    for i in range(len(features)):
-        if tried == data.max_features:
-            break
-        f = features[i]
-        if data.max_features < len(features):
-            f = draw_next(stream, features, i, len(features))
-        known = end  # where the missing values begin
-        while known > start and np.isnan(columns[f, lists[f, known - 1]]):
-            known -= 1
-        if known == start or columns[f, lists[f, start]] == columns[f, lists[f, end - 1]]:
-            continue
-        tried += 1
-        for missing_left in range(1 + (known < end)):
-            # With the missing rows on the left, the scan begins with them and wraps around.
-            first = start - missing_left * (end - known)
-            w_left = m_left = squares_left = squares_right = 0.0
-            for c in range(data.n_outputs * many):
-                scratch[0, c], scratch[1, c] = 0.0, values[at, c] * total
-                squares_right += scratch[1, c] ** 2
-            for p in range(first, known - 1 if missing_left else min(known, end - 1)):
-                row = lists[f, np.uint64(p if p >= start else p + end - start)]
-                w, gain = weight[row], -np.inf
-                w_left += w
-                w_right = total - w_left
-                low, high = columns[f, row], columns[f, lists[f, np.uint64(max(p + 1, start))]]
-                between = (p >= start) & (low != high)
-                if many:
-                    label = labels[row]
-                    squares_left += w * (2 * scratch[0, label] + w)
-                    squares_right -= w * (2 * scratch[1, label] - w)
-                    scratch[0, label] += w
-                    scratch[1, label] -= w
-                    if gini:
-                        gain = squares_left / w_left + squares_right / w_right
-                    elif between:
-                        gain = -information(w_left / total) - information(w_right / total)
-                        for c in range(data.n_outputs):
-                            gain += information(scratch[0, c] / total)
-                            gain += information(scratch[1, c] / total)
-                        gain = node.impurity - gain
-                elif gini:  # for two classes, Gini is the variance of the response
-                    m_left += w * (response[row] - mean)
-                    gain = m_left * m_left / (w_left * w_right)
-                else:
-                    m_left += w * response[row]
-                    if between:
-                        shares = m_left / w_left, (moment - m_left) / w_right
-                        gain = -w_left * transformed(shares[0], code, a, b, class_weight, own)
-                        gain -= w_right * transformed(shares[1], code, a, b, class_weight, own)
-                if not between & (gain >= floor):
-                    continue
-                n_left = p + 1 - first
-                if min(n_left, end - start - n_left) < data.min_samples_leaf:
-                    continue
-                if gain > ceiling:
-                    floor, ceiling, n_tied = gain - TIE * abs(gain), gain + TIE * abs(gain), 0
-                n_tied += 1
-                if n_tied == 1 or uniform(stream) * n_tied < 1:
-                    node.feature = f
-                    node.threshold = np.inf if np.isnan(high) else (np.float64(low) + high) / 2
-                    # Without missing rows to learn from, they will join the larger side.
-                    larger_left = 2 * n_left > end - start
-                    node.missing_go_to_left = missing_left if known < end else larger_left
 
 
 @kernel

@@ -23,6 +23,7 @@ from evoens.models.nodes import LEAF, UNUSED, build_tree
 from evoens.pool import check_y, encode
 from evoens.trees import kernels
 from evoens.trees.impurities import Impurity, ImpurityLike, OfShare, check_impurity
+from evoens.trees.splitting import Rows
 
 T = TypeVar("T")
 
@@ -84,7 +85,7 @@ class Grower:
             positive = self.classes[-1] if learner.positive is None else learner.positive
             response[labels == encode(np.array([positive]), self.classes, "positive")] = 1
         weight = np.ones(n_rows) if sample_weight is None else sample_weight
-        self.data = kernels.Rows(
+        self.data = Rows(
             columns,
             np.argsort(columns, axis=1, kind="stable").astype(np.uint32),
             labels.astype(np.uint32),
