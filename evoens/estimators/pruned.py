@@ -31,7 +31,8 @@ from evoens.models import Ensemble
 from evoens.models.bags import out_of_bag
 from evoens.models.members import check_poolable, take_rows
 from evoens.pool import check_y, encode
-from evoens.pruners import METHODS, check_method
+from evoens.pruners import METHODS
+from evoens.pruners.catalogue import check_method
 from evoens.pruners.dispatch import Pruner
 
 _DEFAULT_SIZE = 10

@@ -1,7 +1,7 @@
 """Shrinking a fitted ensemble: choose members, refit them, and score the outcome."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,8 +69,9 @@ class Shrinker:
         if self.method == "auto":
             yield from map(self._judge, self._front(sizes, against))
         elif isinstance(self.method, str) and METHODS[self.method].path:
-            path = partial(pruning_path, loss=self.loss, random_state=self._seed, **self.options)
-            trial, final = (path(self._pool(trial), self.method) for trial in (True, False))
+            settings = {"loss": self.loss, "random_state": self._seed, **self.options}
+            pools = self._pool(trial=True), self._pool(trial=False)
+            trial, final = (pruning_path(pool, self.method, **settings) for pool in pools)
             yield from (self._judge(trial[k - 1])._replace(weights=final[k - 1]) for k in sizes)
         else:
             yield from map(self.choose, sizes)

@@ -26,7 +26,7 @@ def double_fault(pool: Pool) -> Array:
 
 def disagreement(pool: Pool) -> Array:
     _, first_only, second_only, _ = _outcomes(pool)
-    return np.asarray(first_only + second_only)
+    return np.add(first_only, second_only, out=np.empty_like(first_only))
 
 
 def q_statistic(pool: Pool) -> Array:

@@ -13,7 +13,8 @@ from evoens.measures import OBJECTIVES, Loss
 from evoens.measures.losses import check_loss
 from evoens.measures.objectives import check_objectives
 from evoens.pool import Pool
-from evoens.pruners import METHODS, check_method, prune
+from evoens.pruners import METHODS, prune
+from evoens.pruners.catalogue import check_method
 from evoens.strategies import NSGA2, OnePlusOne
 from evoens.studies.description import Method, Study, located, name_of
 from evoens.studies.imports import resolve
