@@ -1,0 +1,105 @@
+import ast
+import importlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import evoens
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["models", "pool", "measures", "trees", "operators", "problems", "strategies", "pruners"]
+LAYERS += ["estimators", "datasets", "plots", "studies", "cli"]
+SOURCES = [
+    path
+    for folder in ("evoens", "operators", "problems")
+    for path in (ROOT / folder).rglob("*")
+    if path.suffix in (".py", ".jinja", ".typed") and not path.parent.is_symlink()
+]
+
+
+def installed_name(path):
+    return Path("evoens", *path.relative_to(ROOT).parts[path.is_relative_to(ROOT / "evoens") :])
+
+
+def python(code, cwd=ROOT, **environment):
+    return subprocess.check_output(
+        [sys.executable, "-c", code], cwd=cwd, env=os.environ | environment, text=True
+    )
+
+
+def test_a_part_imports_only_parts_above_it():
+    for path in SOURCES:
+        part = installed_name(path).parts[1].removesuffix(".py")
+        if path.suffix == ".py" and part in LAYERS:
+            modules = [
+                n.module
+                for n in ast.walk(ast.parse(path.read_text("utf-8")))
+                if isinstance(n, ast.ImportFrom)
+            ]
+            used = {module.split(".")[1] for module in modules if module.startswith("evoens.")}
+            assert used.isdisjoint(LAYERS[LAYERS.index(part) + 1 :]), path
+
+
+def test_every_public_name_is_in_the_manual_and_is_no_modules_name():
+    reference = (ROOT / "docs" / "interface.md").read_text("utf-8")
+    modules = [evoens, *(importlib.import_module(f"evoens.{part}") for part in LAYERS[:-1])]
+    for module in modules:
+        for name in module.__all__:
+            assert re.search(rf"`{name}\b", reference), name
+            if callable(getattr(module, name)):
+                assert name not in {path.stem for path in SOURCES}
+
+
+def test_importing_the_package_loads_no_library():
+    assert python("import sys, evoens; print('numpy' in sys.modules)") == "False\n"
+
+
+def test_the_wheel_is_whole_and_works_with_nowhere_to_write(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    for path in [*SOURCES, *(ROOT / name for name in ("pyproject.toml", "README.md", "LICENSE"))]:
+        copy = source / path.relative_to(ROOT)  # without the links, as in a clone on Windows
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True
+    )
+    with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
+        packed = {Path(name) for name in wheel.namelist() if ".dist-info" not in name}
+        assert packed == set(map(installed_name, SOURCES))
+        wheel.extractall(site)
+
+    # A file in each cache folder's place blocks it even for root, which permissions would not.
+    for folder in [path for path in site.rglob("*") if path.is_dir()]:
+        (folder / "__pycache__").touch()
+    blocked = str(site / "evoens" / "__pycache__")
+    code = (
+        "import evoens, numpy; from evoens.operators import subsets; "
+        "print(evoens.__file__, subsets.mutate([[1, 0, 0]], numpy.random.default_rng(), 1).sum())"
+    )
+    shown = python(code, site, HOME=blocked, XDG_CACHE_HOME=blocked, NUMBA_CACHE_DIR=blocked)
+    assert shown == f"{site / 'evoens' / '__init__.py'} 1\n"
+
+
+@pytest.mark.skipif("NUMBA_BOUNDSCHECK" in os.environ, reason="this is that run")
+def test_the_kernels_tests_pass_with_bounds_checking(tmp_path):
+    files = [f"tests/test_{name}.py" for name in ("trees", "operators", "measures", "pruners")]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-n0",
+        "-p",
+        "no:cacheprovider",
+        "-k",
+        "not TestEveryMethod",
+        *files,
+    ]
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    finished = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stdout
