@@ -8,15 +8,15 @@ import numpy as np
 import psutil
 from numpy.typing import ArrayLike
 
-from evoens._types import Array, Seed
+from evoens._types import Array, Model, Seed
 
 T = TypeVar("T")
 
 
 def check_name(argument: str, name: object, names: Iterable[str]) -> None:
     names = list(names)
-    if name not in names:
-        raise ValueError(f"unknown {argument} {name!r}; choose from {', '.join(names)}")
+    if not isinstance(name, str) or name not in names:
+        raise ValueError(f"unknown {argument} {name!r:.60}; choose from {', '.join(names)}")
 
 
 def look_up(argument: str, name: str, table: Mapping[str, T]) -> T:
@@ -78,6 +78,12 @@ def make_rng(random_state: Seed) -> np.random.Generator:
     if random_state is not None and not isinstance(random_state, np.random.Generator):
         check_count("random_state", random_state, least=0)
     return np.random.default_rng(random_state)
+
+
+def unseeded(model: Model) -> list[str]:
+    """The `random_state` parameters, nested ones too, that the user has left open."""
+    settings = model.get_params().items()
+    return [key for key, value in settings if key.endswith("random_state") and value is None]
 
 
 def draw_seed(rng: np.random.Generator) -> int:

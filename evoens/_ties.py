@@ -14,7 +14,7 @@ def tied(a: Array, b: Array) -> Array:
 
 def first_highest(values: Array) -> int:
     """The lowest index among the highest values."""
-    return int(np.argmax(values >= values.max() - ROUNDING * np.abs(values).max()))
+    return int(np.argmax(tied(values, values.max())))
 
 
 def merge_ties(values: Array) -> Array:

@@ -57,7 +57,8 @@ class Pool:
         self._targets = self.y
         if task == "classification":
             self.classes = _check_classes(classes, self.y, self.predictions.shape[2])
-            self._targets = None if self.y is None else encode(self.y, self.classes)
+            remedy = "; if it is a further class, list them all in classes="
+            self._targets = None if self.y is None else encode(self.y, self.classes, "y", remedy)
         self.sample_weight = (
             None if sample_weight is None else check_amounts("sample_weight", sample_weight, n_rows)
         )
@@ -141,7 +142,7 @@ class Pool:
 
     def subset(self, members: ArrayLike) -> Self:
         """The pool of some members, given as indices or a boolean mask."""
-        kept = np.arange(len(self))[np.asarray(members)]
+        kept = np.arange(len(self))[np.asarray(members) if np.size(members) else slice(0)]
         if kept.ndim != 1 or not kept.size:
             raise ValueError("members must select at least one member, as a list or a mask")
         pool = self._with_predictions(self.predictions[kept])
@@ -183,7 +184,12 @@ def check_y(y: ArrayLike, n_rows: int, task: Task) -> Array:
     return values
 
 
-def encode(labels: Array, classes: Array, argument: str = "y") -> Array:
+def check_several_classes(classes: Array) -> None:
+    if len(classes) < 2:
+        raise ValueError("y has a single class; with only one class there is nothing to learn")
+
+
+def encode(labels: Array, classes: Array, argument: str = "y", remedy: str = "") -> Array:
     """The position of each label in `classes`."""
     position = {label: i for i, label in enumerate(classes.tolist())}
     try:
@@ -191,7 +197,7 @@ def encode(labels: Array, classes: Array, argument: str = "y") -> Array:
     except KeyError as error:
         raise ValueError(
             f"{argument} has the label {error.args[0]!r}, which is not among the classes "
-            f"{classes.tolist()}; if it is a further class, list them all in classes="
+            f"{classes.tolist()}{remedy}"
         ) from None
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
@@ -84,6 +85,7 @@ def quality(options):
     scores = means(
         options, "quality", groups, pools=pools, sizes=[8, 16], methods=methods, measures=[estimate]
     )
+    draw(scores.loc[8, "brier"].unstack(), options.out / "shrinking.png")
     for size in 8, 16:
         by_set = scores.loc[size]
         table = by_set.groupby("method").mean()[["brier", "accuracy"]]
@@ -99,6 +101,22 @@ def quality(options):
         actual = (by_set.loc["auto", "brier"] - by_set.loc["full", "brier"]).mean()
         expected = by_set.loc["auto", "expected"].mean()
         print(f"Rise in the Brier score: {actual:.4f} on the test rows, {expected:.4f} in summary_")
+
+
+def draw(brier, path):
+    """Each data set's Brier score with 8 trees, above the whole forest's."""
+    rise = (brier - brier.loc["full"]).T.sort_values("first")
+    labels = {"first": "the first 8", "greedy": "greedy selection", "auto": "evoens"}
+    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    ax = figure.subplots()
+    ax.axvline(0, color="0.3", linewidth=1)
+    for (method, label), marker in zip(labels.items(), "sxo", strict=True):
+        ax.plot(rise[method], rise.index, marker, label=label)
+    ax.set(xlabel="Test Brier score above the whole forest's (lower is better)")
+    ax.set_title("8 trees in place of 256")
+    ax.grid(axis="y", color="0.9")
+    ax.legend(loc="lower right")
+    figure.savefig(path, dpi=100)
 
 
 def capped(options):

@@ -14,7 +14,7 @@ from evoens.measures.losses import LossLike, check_loss
 from evoens.measures.objectives import Judge, Objective, Objectives, check_objectives
 from evoens.models import Ensemble
 from evoens.operators import strings
-from evoens.pool import Pool
+from evoens.pool import Pool, check_several_classes
 from evoens.problems.base import Crossover, Mutation, Problem, cheap, check_genomes
 from evoens.trees.foreign import ForeignGrower
 from evoens.trees.learner import Grower, TreeLearner
@@ -74,6 +74,10 @@ class PatternSelection(Problem):
         compiled = isinstance(learner, TreeLearner)
         grower = Grower if compiled else ForeignGrower
         self._grower = grower(learner, X, y, task, sample_weight, n_jobs)
+        if sample_weight is not None and not np.all(sample_weight):
+            raise ValueError(
+                "sample_weight has zeros, so a member could see no row; drop those rows"
+            )
         y = np.ravel(y)
         self._strata = strings.Strata(_strata(y, task), sampling_rate)
         self._shape = (self.size, len(y))
@@ -181,8 +185,7 @@ def _strata(y: Array, task: Task) -> Array:
         return np.zeros(len(y))
     if y.dtype.kind == "f" and (y % 1).any():
         raise ValueError("y is continuous, which is no set of classes; pass task='regression'")
-    if len(np.unique(y)) < 2:
-        raise ValueError("y has a single class; with only one class there is nothing to learn")
+    check_several_classes(np.unique(y))
     return y
 
 

@@ -1,3 +1,4 @@
+import copy
 import pickle
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from onnx.reference import ReferenceEvaluator
 from pytest import approx
 from scipy import stats
 from skl2onnx import to_onnx
-from sklearn import ensemble
+from sklearn import config_context, ensemble
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_friedman1
@@ -126,11 +127,50 @@ def test_max_cost_bounds_nodes_or_the_users_costs(method):
     assert costs[shrink(max_cost=20, method=method, costs=costs).kept_].sum() <= 20
 
 
-def test_tolerance_gives_the_first_size_that_is_close_enough():
-    settings = {"method": "first", "rows": "held_out", "data": HELD}
-    gaps = [shrink(size, **settings).summary_["score"].diff().iloc[1] for size in range(1, 17)]
-    assert len(shrink(tolerance=0.03, **settings).kept_) == 1 + np.argmax(np.array(gaps) <= 0.03)
-    assert len(shrink(tolerance=0.05).kept_) < len(shrink(tolerance=0.05, method="first").kept_)
+@pytest.mark.parametrize("settings", [{}, {"method": "first"}, {"rows": "held_out", "data": HELD}])
+def test_tolerance_keeps_few_members_and_holds_on_new_rows(settings):
+    loose, tight = (shrink(tolerance=tolerance, **settings) for tolerance in (0.1, 0.03))
+    assert len(loose.kept_) < len(tight.kept_) < 30
+    assert brier(loose) - brier(FOREST) <= 0.1
+    assert brier(tight) - brier(FOREST) <= 0.03
+
+
+def test_a_refit_respects_class_weights_and_monotonic_constraints():
+    X, y = make_classification(3000, 6, weights=[0.93], class_sep=0.7, random_state=1)
+    balanced = (
+        clone(FOREST).set_params(class_weight="balanced", max_depth=4).fit(X[:1200], y[:1200])
+    )
+    small, rare = shrink(8, model=balanced, data=(X[:1200], y[:1200])), X[1200:][y[1200:] == 1]
+    assert small.predict(rare).mean() > balanced.predict(rare).mean() - 0.15
+    rising = shrink(4, model=clone(FOREST).set_params(monotonic_cst=[1] + [0] * 7).fit(*TRAIN))
+    assert (rising.predict_proba(TEST[0] + np.eye(8)[0]) >= rising.predict_proba(TEST[0]))[
+        :, 1
+    ].all()
+
+
+def test_a_boosting_that_stops_early_keeps_what_there_is():
+    small = PrunedEnsembleClassifier(ensemble.AdaBoostClassifier(), 8).fit(
+        TRAIN[0], TRAIN[0][:, 0] > 0
+    )
+    assert len(small.kept_) == 1
+
+
+def test_a_clone_keeps_its_metadata_requests():
+    with config_context(enable_metadata_routing=True):
+        small = PrunedEnsembleClassifier(FrozenEstimator(FOREST), 2, method="first")
+        pipeline = clone(make_pipeline(small.set_fit_request(sample_weight=True)))
+        assert pipeline.fit(*TRAIN, sample_weight=np.ones(600))[0].kept_.tolist() == [0, 1]
+
+
+def test_an_evolved_forest_takes_any_learner_and_a_class_without_weight():
+    X, y = pd.DataFrame(TRAIN[0]).add_prefix("x"), TRAIN[1] + (np.arange(600) % 9 == 0) * 2
+    evolved = EvolvedForestClassifier(learner=LogisticRegression(), evaluations=4, random_state=0)
+    assert evolved.fit(X, y, sample_weight=y < 2).predict_proba(X).any(axis=0).tolist() == [
+        1,
+        1,
+        0,
+        0,
+    ]
 
 
 def test_tolerance_sets_rows_aside_or_warns_when_nothing_is_out_of_bag():
@@ -208,7 +248,8 @@ def test_a_pickle_holds_only_the_kept_members():
     stored = pickle.dumps(small)
     assert len(stored) < len(pickle.dumps(FOREST)) / 10
     assert np.array_equal(pickle.loads(stored).predict(TEST[0]), small.predict(TEST[0]))
-    assert np.array_equal(clone(small).fit(*TRAIN).kept_, small.kept_)
+    for twin in clone(small), copy.deepcopy(small):
+        assert np.array_equal(twin.fit(*TRAIN).kept_, small.kept_)
     with pytest.raises(ValueError, match="only the kept members"):
         pickle.loads(stored).fit(*TRAIN)
 

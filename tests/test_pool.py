@@ -99,6 +99,12 @@ def test_a_list_takes_any_classifiers_even_those_that_lack_a_class():
     assert pool.costs is None
 
 
+def test_a_vote_of_frozen_models_is_a_pool():
+    frozen = [(str(i), FrozenEstimator(GaussianNB().fit(X[i::2], Y[i::2]))) for i in range(2)]
+    vote = ensemble.VotingClassifier(frozen, voting="soft").fit(X, Y)
+    assert Pool.from_estimator(vote, X, Y).predict() == approx(vote.predict_proba(X))
+
+
 def test_rows_may_lack_a_class_or_bring_a_new_one():
     forest = clone(SOFT[0]).fit(X[Y != "a"], Y[Y != "a"])
     assert Pool.from_estimator(forest, X[:5], Y[:5]).targets.tolist() == [1] * 5

@@ -126,6 +126,11 @@ def test_greedy_picks_with_replacement(loss):
         assert prune(pool, "greedy", 6, loss=loss) == shares(pool, literal.greedy(pool, 6, loss))
 
 
+def test_one_huge_loss_does_not_make_the_others_tie():
+    pool = Pool([np.zeros(3), np.ones(3), np.full(3, 1e7)], np.ones(3), task="regression")
+    assert prune(pool, "greedy", 1).tolist() == [0, 1, 0]
+
+
 def test_margin_distance_takes_a_target():
     expected = literal.margin_distance(POOLS[0], 4, target=0.075)
     assert prune(POOLS[0], "margin_distance", 4, target=0.075) == shares(POOLS[0], expected)

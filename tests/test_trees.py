@@ -92,6 +92,15 @@ def test_a_linear_impurity_still_grows_until_leaves_are_pure():
     assert np.array_equal(grow(X, y, impurity=Impurity("beta", a=1, b=2)).predict(X), y)
 
 
+@pytest.mark.parametrize("y", [[0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 1, 2]])
+@pytest.mark.parametrize("impurity", ["gini", "entropy"])
+def test_a_row_of_negligible_weight_does_not_attract_the_split(y, impurity):
+    for seed in range(10):
+        weight = np.append(np.random.default_rng(seed).random(5) + 0.1, 1e-20)
+        stump = grow(np.arange(6.0)[:, None], y, weight, impurity=impurity, max_depth=1)
+        assert stump.models[0].tree_.threshold[0] == 2.5
+
+
 def test_equal_splits_are_equally_likely():
     X, y = np.tile([[0.0], [1], [2], [3]], 3), [0, 1, 1, 0]
     forest = TreeLearner(max_depth=1).grow(X, y, np.ones((1200, 4)))

@@ -65,10 +65,10 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Array |
     return None if sample_weight is None else check_amounts("sample_weight", sample_weight, n_rows)
 
 
-def hold_out(strata: Array, share: float, rng: np.random.Generator) -> Array:
-    """Booleans that mark about a share of each stratum's rows, but never all of them."""
+def hold_out(strata: Array, rng: np.random.Generator) -> Array:
+    """Booleans that mark about a quarter of each stratum's rows, but never all of them."""
     held = np.zeros(len(strata), dtype=bool)
     for stratum in np.unique(strata):
         rows = rng.permutation(np.flatnonzero(strata == stratum))
-        held[rows[: min(len(rows) - 1, round(share * len(rows)))]] = True
+        held[rows[: min(len(rows) - 1, round(len(rows) / 4))]] = True
     return held

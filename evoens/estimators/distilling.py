@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from evoens._types import Array, Table
-from evoens.estimators.validation import Validation
+from evoens.estimators.validation import Validation, unseen_output
 from evoens.models import Ensemble
 from evoens.trees import synthetic
 from evoens.trees.leaves import explained, refit_values
@@ -46,12 +46,12 @@ class Distiller:
         exponent = 1.0
         if validation.unseen is not None and self.whole.classes is not None:
             some = np.flatnonzero(unseen.any(axis=0))[:_CALIBRATION_ROWS]
-            honest = _output(self.whole, X[some], unseen[:, some], favour=1.0)
+            honest = unseen_output(self.whole, X[some], unseen[:, some], favour=1.0)
             exponent = _exponent(honest, validation.truth[real[some]], weight[some])
         # Near a row, the trees fitted on it echo its label. That misleads where labels are noisy,
         # which shows in a forest that needs no sharpening; there the other trees count for more.
         fresh = np.pad(unseen, ((0, 0), extra), constant_values=True)[:, starts]
-        taught = _output(self.whole, rows, fresh, favour=_FAVOUR * max(0, 2 - exponent))
+        taught = unseen_output(self.whole, rows, fresh, favour=_FAVOUR * max(0, 2 - exponent))
         taught = taught if exponent == 1 else _sharpen(taught, exponent)
 
         self._X, self._n_synthetic = synthetic.stack([rows, X]), len(rows)
@@ -136,17 +136,6 @@ class Distiller:
     @cached_property
     def _trial_leaves(self) -> Array:
         return self.whole.leaves(self._X[self._trial])
-
-
-def _output(whole: Ensemble, X: Table, unseen: Array, favour: float) -> Array:
-    """The whole's output, moved by `favour` towards that of each row's `unseen` members."""
-    mass = sum(weight * rows for weight, rows in zip(whole.weights, unseen, strict=True))
-    favours = np.where(mass, favour, 0)
-    bonus, total = favours / np.where(mass, mass, 1), np.zeros((X.shape[0], whole.n_outputs))
-    for weight, rows, output in zip(whole.weights, unseen, whole.outputs(X), strict=True):
-        output *= (weight * (1 - favours + bonus * rows))[:, None]
-        total += output
-    return total
 
 
 def _exponent(output: Array, truth: Array, weight: Array) -> float:

@@ -21,7 +21,6 @@ from evoens.problems import PatternSelection
 from evoens.strategies import OnePlusOne, Result, search
 from evoens.trees import TreeLearner, synthetic
 
-_HELD_SHARE = 0.25
 _TAUGHT_ROWS = 2000
 _LEARNER = TreeLearner(min_samples_leaf=3, max_features=0.5)  # a few trees need graded leaves
 
@@ -79,12 +78,13 @@ class EvolvedForestClassifier(EnsembleClassifier):
 
     def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         X, y, weight = self._training_rows(X, y, sample_weight)
+        classes = np.unique(y)
         if weight is not None:
             X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]
         rng, rates = make_rng(self.random_state), np.ravel(self.sampling_rate).tolist()
         check_count("the number of sampling rates", len(rates))
         rates = [check_positive("sampling_rate", rate, most=1) for rate in rates]
-        held = hold_out(y, _HELD_SHARE, rng)
+        held = hold_out(y, rng)
         if len(rates) > 1 and held.any():
             inner, outer = (None if weight is None else weight[part] for part in (~held, held))
             trials = self._evolve(X[~held], y[~held], inner, rates, rng)
@@ -94,7 +94,12 @@ class EvolvedForestClassifier(EnsembleClassifier):
             rates = [rates[np.argmin([decompose(pool, self.loss).error for pool in pools])]]
         self.sampling_rate_ = rates[-1]
         ((forest, self.result_),) = self._evolve(X, y, weight, rates[-1:], rng)
-        self.ensemble_ = replace(forest, feature_names=getattr(self, "feature_names_in_", None))
+        present = np.searchsorted(classes, np.unique(y))  # a class may have had no weight
+        members = [replace(member, columns=present[member.columns]) for member in forest.members]
+        names = getattr(self, "feature_names_in_", None)
+        self.ensemble_ = replace(
+            forest, members=members, classes=classes, feature_names=names, takes_arrays=True
+        )
         return self
 
     def _evolve(

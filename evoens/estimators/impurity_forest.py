@@ -34,7 +34,7 @@ class ImpurityForestClassifier(EnsembleClassifier):
     max_samples : float, optional
         Each tree's share of the rows, drawn with replacement if `bootstrap`.
     n_estimators, max_features, max_depth, min_samples_leaf, bootstrap, n_jobs, random_state
-        As in scikit-learn's `RandomForestClassifier`.
+        As in scikit-learn's `RandomForestClassifier`, but `min_samples_leaf` is always a count.
 
     Attributes
     ----------

@@ -4,41 +4,33 @@ import copy
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin, clone
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
+from sklearn.utils.validation import validate_data
 
-from evoens._checks import check_amounts, check_count, check_name, draw_seed, make_rng
+from evoens._checks import check_amounts, check_count, check_name, make_rng
 from evoens._types import Model, Seed, Table, Task
 from evoens.estimators.base import (
     EnsembleClassifier,
     EnsembleEstimator,
-    check_sample_weight,
-    hold_out,
 )
+from evoens.estimators.preparation import is_fitted, prepare
 from evoens.estimators.shrinking import Choice, Shrinker
-from evoens.estimators.validation import Validation
 from evoens.measures.losses import LossLike
-from evoens.models import Ensemble
-from evoens.models.bags import out_of_bag
-from evoens.models.members import check_poolable, take_rows
-from evoens.pool import check_y, encode
+from evoens.models.members import thaw
 from evoens.pruners import METHODS
 from evoens.pruners.catalogue import check_method
 from evoens.pruners.dispatch import Pruner
 
 _DEFAULT_SIZE = 10
 _DEFAULT_SWEEP = 64
-_HELD_SHARE = 0.25
-_LEFT_OUT = "<fitted models, left out when this estimator was pickled>"
+_LEFT_OUT = ...  # stands in a pickle for the whole ensemble
 
 
 class _PrunedEnsemble(EnsembleEstimator):
@@ -93,6 +85,10 @@ class _PrunedEnsemble(EnsembleEstimator):
         entry, size = METHODS.get(str(self.method)), self.size
         if size is None and self.max_cost is None and (entry is None or entry.needs_size):
             size = min(_DEFAULT_SIZE, len(shrinker.whole))
+        elif size is not None and size in range(
+            getattr(thaw(self.estimator), "n_estimators", 0) + 1
+        ):
+            size = min(size, len(shrinker.whole))  # AdaBoost may stop early
         return self._adopt(shrinker, shrinker.choose(size, self.max_cost))
 
     def trade_off(
@@ -103,7 +99,7 @@ class _PrunedEnsemble(EnsembleEstimator):
         *,
         against: Literal["members", "cost"] = "members",
     ) -> "TradeOff":
-        """The front of loss against members or cost, up to `size` members (by default 64).
+        """The front of loss against members or cost, within `size` (by default 64) and `max_cost`.
 
         This estimator is left as it is; the front holds fitted copies.
         """
@@ -112,8 +108,10 @@ class _PrunedEnsemble(EnsembleEstimator):
         shrinker = template._prepare(X, y, sample_weight, None, scores_decide=True)
         n = len(shrinker.whole)
         most = min(n, _DEFAULT_SWEEP) if self.size is None else check_count("size", self.size, n)
-        if against == "cost" and shrinker.costs is None:
-            raise ValueError("against='cost' needs costs=, as the members are not all trees")
+        if (against == "cost" or self.max_cost is not None) and shrinker.costs is None:
+            raise ValueError(
+                "a limit or a front of cost needs costs=, as the members are not all trees"
+            )
         choices = list(shrinker.sweep(most, against))
         kept = np.array([choice.weights > 0 for choice in choices])
         table = pd.DataFrame(
@@ -123,6 +121,8 @@ class _PrunedEnsemble(EnsembleEstimator):
                 "loss": [choice.loss for choice in choices],
             }
         ).sort_values([against, "loss"])
+        if self.max_cost is not None:
+            table = table[table["cost"] <= self.max_cost]
         table = table[table["loss"] < table["loss"].cummin().ffill().shift().fillna(np.inf)]
         models = [copy.copy(template)._adopt(shrinker, choices[i]) for i in table.index]
         for model in models:
@@ -147,75 +147,31 @@ class _PrunedEnsemble(EnsembleEstimator):
             check_method(
                 "evolve_trees" if self.method == "auto" else self.method, self._task, options
             )
-        validation = self._validation(X, y, sample_weight, scores_decide, rng)
+        if self.estimator is _LEFT_OUT:
+            raise ValueError("a pickle holds only the kept members; set estimator= to fit again")
+        validate_data(self, X, y, skip_check_array=True)
+        model = self._forest() if self.estimator is None else self.estimator
+        held_out = self.rows == "held_out"
+        validation = prepare(model, self._task, X, y, sample_weight, held_out, scores_decide, rng)
         whole = validation.whole
-        if self.refit and not whole.all_trees:
-            raise ValueError("refit=True refits leaves, so every member must be a decision tree")
+        monotonic = any(getattr(m, "monotonic_cst", None) is not None for m in whole.models)
+        refittable = whole.all_trees and not monotonic
+        if self.refit and not refittable:
+            raise ValueError(
+                "refit=True needs every member to be a decision tree without monotonic_cst"
+            )
         if scores_decide and validation.unseen is None:
             warnings.warn(
                 "The members were all fitted on these rows, so losses on them are too low to "
                 "choose by. Pass other rows, with rows='held_out'.",
                 stacklevel=3,
             )
-        refit = (self.method == "auto" and whole.all_trees) if self.refit is None else self.refit
+        refit = (self.method == "auto" and refittable) if self.refit is None else self.refit
         costs = (
             whole.costs if self.costs is None else check_amounts("costs", self.costs, len(whole))
         )
         unlabelled = None if unlabelled is None else whole.prepare(unlabelled)
         return Shrinker(validation, self.method, options, self.loss, refit, costs, unlabelled, rng)
-
-    def _validation(
-        self,
-        X: Table,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        scores_decide: bool,
-        rng: np.random.Generator,
-    ) -> Validation:
-        """Fit the ensemble if need be, and work out which rows can judge it."""
-        validate_data(self, X, y, skip_check_array=True)
-        column = column_or_1d(y, warn=True)
-        check_consistent_length(X, column)
-        y = check_y(column, len(column), self._task)
-        weight = check_sample_weight(sample_weight, len(y))
-        if self._task == "classification":
-            check_classification_targets(y)
-        strata = y if self._task == "classification" else np.zeros(len(y))
-        held = hold_out(strata, _HELD_SHARE, rng)
-        model, set_aside = self.estimator, np.zeros(len(y), dtype=bool)
-        if not _is_fitted(model):
-            model = self._unfitted(rng)
-            if scores_decide and not getattr(model, "bootstrap", False):
-                set_aside = held
-            rows = np.flatnonzero(~set_aside)
-            extra = {} if weight is None else {"sample_weight": weight[rows]}
-            model.fit(take_rows(X, rows) if set_aside.any() else X, y[rows], **extra)
-        whole = Ensemble.from_estimator(model)
-        if whole.task != self._task:
-            raise ValueError(f"estimator is for {whole.task}; {type(self).__name__} is not")
-        if whole.n_outputs == 1 and whole.classes is not None:
-            raise ValueError("y has a single class; with only one class there is nothing to learn")
-        X, targets = whole.prepare(X), y if whole.classes is None else encode(y, whole.classes)
-        unseen = np.tile(set_aside | (self.rows == "held_out"), (len(whole), 1))
-        unseen = unseen if unseen.any() else out_of_bag(model, X, targets)
-        weight = np.ones(len(y)) if weight is None else weight
-        if (unseen[:, held] @ weight[held]).any() and weight[~held].any():
-            return Validation(whole, X, targets, weight, unseen, held)
-        return Validation(whole, X, targets, weight, None, np.zeros_like(held))
-
-    def _unfitted(self, rng: np.random.Generator) -> Model:
-        if isinstance(self.estimator, str) and self.estimator == _LEFT_OUT:
-            raise ValueError("a pickle holds only the kept members; set estimator= to fit again")
-        if self.rows == "held_out":
-            raise ValueError("rows='held_out' needs a fitted estimator: wrap it in FrozenEstimator")
-        model = self._forest() if self.estimator is None else self.estimator
-        check_poolable(model)
-        model = clone(model)
-        settings = model.get_params().items()
-        unseeded = [
-            key for key, value in settings if key.endswith("random_state") and value is None
-        ]
-        return model.set_params(**{key: draw_seed(rng) for key in unseeded})
 
     def _adopt(self, shrinker: Shrinker, choice: Choice) -> Self:
         self.ensemble_, self.kept_ = shrinker.build(choice), np.flatnonzero(choice.weights)
@@ -241,21 +197,27 @@ class _PrunedEnsemble(EnsembleEstimator):
 
     def __sklearn_clone__(self) -> Self:
         # scikit-learn would clone a list's models one by one, which unfits them.
-        settings = self.get_params(deep=False)
-        kept = {"estimator": self.estimator} if _is_fitted(self.estimator) else {}
-        return type(self)(
-            **{k: clone(v, safe=False) for k, v in settings.items() if k not in kept}, **kept
-        )
+        if not is_fitted(self.estimator):
+            return cast(Self, super().__sklearn_clone__())
+        bare = copy.copy(self)
+        bare.estimator = None
+        return cast(Self, clone(bare).set_params(estimator=self.estimator))
 
+    # Copies keep what a pickle leaves out.
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
         twin.__dict__ = dict(self.__dict__)
         return twin
 
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        twin = memo[id(self)] = copy.copy(self)
+        twin.__dict__ = copy.deepcopy(self.__dict__, memo)
+        return twin
+
     def __getstate__(self) -> dict[str, object]:
         """Once fitted, pickle without the whole ensemble: to be rid of it is the point."""
         state = dict(super().__getstate__())
-        if "ensemble_" in state and _is_fitted(self.estimator):
+        if "ensemble_" in state and is_fitted(self.estimator):
             state["estimator"] = _LEFT_OUT
         return state
 
@@ -333,7 +295,3 @@ class TradeOff:
 
     def __getitem__(self, row: int) -> _PrunedEnsemble:
         return self.models[row]
-
-
-def _is_fitted(estimator: Model) -> bool:
-    return isinstance(estimator, FrozenEstimator | Ensemble | list | tuple)

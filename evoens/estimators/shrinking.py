@@ -31,6 +31,7 @@ class Choice(NamedTuple):
     weights: Array
     label_share: float | None  # None without a refit
     loss: float
+    cautious_gap: float = 0.0
 
 
 class Shrinker:
@@ -58,10 +59,9 @@ class Shrinker:
 
     def smallest_within(self, tolerance: float) -> Choice:
         """The first of ever larger choices whose loss is near the whole's; else the whole."""
-        limit = self.validation.whole_loss + tolerance
         choices = map(self.choose, _ladder(len(self.whole) - 1, every=16))
         whole = Choice(self.whole.weights, None, self.validation.whole_loss)
-        return next((choice for choice in choices if choice.loss <= limit), whole)
+        return next((choice for choice in choices if choice.cautious_gap <= tolerance), whole)
 
     def sweep(self, most: int, against: str) -> Iterator[Choice]:
         """Choices from one member to `most`, from a single search or path where there is one."""
@@ -85,10 +85,8 @@ class Shrinker:
         members, label_share, trial = np.flatnonzero(weights), None, self.whole.subset(weights)
         if self.refit:
             label_share, trial = self._distiller.rehearse(members)
-        losses = self.validation.losses(trial, members)
-        # As a difference, since the rows that can be scored depend on the members.
-        gap, _ = self.validation.mean(losses - self.validation.whole_losses)
-        return Choice(weights, label_share, max(self.validation.whole_loss + gap, 0))
+        gap, cautious_gap = self.validation.gaps(trial, members)
+        return Choice(weights, label_share, max(self.validation.whole_loss + gap, 0), cautious_gap)
 
     def _select(self, size: int | None, max_cost: float | None, trial: bool) -> Array:
         method, pool, loss, options = self.method, self._pool, self.loss, dict(self.options)

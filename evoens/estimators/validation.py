@@ -51,17 +51,33 @@ class Validation:
         """Whether the members that saw the scoring rows make the whole look twice as good."""
         return self.unseen is None or 2 * self.mean(self.losses(self.whole))[0] < self.whole_loss
 
-    def losses(self, ensemble: Ensemble, members: Array | None = None) -> Array:
-        """An ensemble's squared error on each scoring row.
+    def gaps(self, ensemble: Ensemble, members: Array) -> tuple[float, float]:
+        """How much higher an ensemble's loss is than the whole's: as measured, and cautiously.
+
+        On few rows the measurement is mostly noise. The squared distance to the whole's output is
+        steady, and is the true gap if the whole is calibrated. The cautious figure is that
+        distance, unless the measurement is higher, or lower by two standard errors.
+        """
+        # As a difference, since the rows that can be scored depend on the members.
+        gap, error = self.mean(self.losses(ensemble, members) - self.whole_losses)
+        distance, _ = self.mean(self.losses(ensemble, members, self._whole_output))
+        return gap, float(np.clip(distance, gap, gap + 2 * error))
+
+    def losses(
+        self, ensemble: Ensemble, members: Array | None = None, truth: Array | None = None
+    ) -> Array:
+        """An ensemble's squared error on each scoring row, by default from the labels.
 
         That error is a weighted sum of products of two members' misses. Given which `members` of
         the whole they are, the products are averaged over just those that have not seen the row,
-        which estimates the error of all of them. It is NaN where too few are left.
+        which estimates the error of all of them. It is NaN where too few are left, unless that
+        is everywhere.
         """
         rows, w = self._rows, ensemble.weights
-        truth, unseen = self.truth[rows], np.ones((len(w), len(rows)))
-        if self.unseen is not None and members is not None:
-            unseen = self.unseen[members][:, rows]
+        truth = self.truth[rows] if truth is None else truth
+        unseen = self._unseen[members] if members is not None else np.zeros((len(w), len(rows)))
+        if not (unseen.sum(axis=0) >= min(2, len(w))).any():
+            unseen = np.ones_like(unseen)
         shares, total, own = w[:, None] * unseen, np.zeros(truth.shape), np.zeros(len(rows))
         for share, output in zip(shares, ensemble.outputs(take_rows(self.X, rows)), strict=True):
             miss = share[:, None] * (output - truth)
@@ -85,5 +101,24 @@ class Validation:
         return mean, float(np.linalg.norm(shares * (known - mean)))
 
     @cached_property
+    def _whole_output(self) -> Array:
+        return unseen_output(self.whole, take_rows(self.X, self._rows), self._unseen, favour=1.0)
+
+    @cached_property
+    def _unseen(self) -> Array:
+        everyone = np.ones((len(self.whole), len(self._rows)), dtype=bool)
+        return everyone if self.unseen is None else self.unseen[:, self._rows]
+
+    @cached_property
     def _rows(self) -> Array:
         return np.flatnonzero(self.held | (self.unseen is None))
+
+
+def unseen_output(whole: Ensemble, X: Table, unseen: Array, favour: float) -> Array:
+    """The whole's output, moved by `favour` towards that of each row's `unseen` members."""
+    mass = sum(weight * rows for weight, rows in zip(whole.weights, unseen, strict=True))
+    favours = np.where(mass, favour, 0)
+    bonus, total = favours / np.where(mass, mass, 1), np.zeros((X.shape[0], whole.n_outputs))
+    for weight, rows, output in zip(whole.weights, unseen, whole.outputs(X), strict=True):
+        total += output * (weight * (1 - favours + bonus * rows))[:, None]
+    return total

@@ -26,13 +26,14 @@ def double_fault(pool: Pool) -> Array:
 
 def disagreement(pool: Pool) -> Array:
     _, first_only, second_only, _ = _outcomes(pool)
-    return np.add(first_only, second_only, out=np.empty_like(first_only))
+    return np.asarray(first_only + second_only)
 
 
 def q_statistic(pool: Pool) -> Array:
     a, b, c, d = _outcomes(pool)
-    defined = a * d + b * c > 0
-    return np.divide(a * d - b * c, a * d + b * c, out=np.ones_like(a), where=defined)
+    q = np.ones_like(a)
+    np.divide(a * d - b * c, a * d + b * c, out=q, where=a * d + b * c > 0)
+    return q
 
 
 def correlation(pool: Pool) -> Array:

@@ -46,7 +46,14 @@ def _replays(ensemble: Ensemble, samples: list[Array], X: Table, targets: Array)
         if ensemble.classes is not None:
             # Rows of weight zero were left out of the tree, and may land anywhere.
             leaves = leaves[member.node_values(ensemble.n_outputs)[leaves, targets[rows]] > 0]
+        elif not _alike(tree.value[leaves, 0, 0], targets[rows]):
+            return False
         arrived = np.bincount(leaves, minlength=tree.node_count)
         if (arrived < tree.n_node_samples)[tree.children_left < 0].any():
             return False
     return True
+
+
+def _alike(fitted: Array, targets: Array) -> bool:
+    """Whether a regression tree's values could have come from these targets."""
+    return bool(np.var(targets - fitted) <= 1.5 * np.var(targets) + 1e-20 * np.mean(targets**2))

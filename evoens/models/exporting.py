@@ -79,8 +79,9 @@ def _voting(ensemble: "Ensemble", models: list[Model]) -> Model:
 
 def _stand_alone(ensemble: "Ensemble", i: int) -> Model:
     member, reason = ensemble.members[i], None
-    if type(member.model).__module__.startswith("evoens"):
-        reason = "is itself an evoens model; export it first"
+    parts = [member.model, *getattr(member.model, "get_params", dict)().values()]
+    if any(type(part).__module__.startswith("evoens") for part in parts):
+        reason = "is or holds an evoens model; export that first"
     elif member.votes:
         reason = "gives labels, and a soft vote averages probabilities"
     elif member.columns is not None and list(member.columns) != list(range(ensemble.n_outputs)):

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
 
 from evoens._types import Array, Model, Table
@@ -125,11 +126,24 @@ def read_ensemble(model: Model) -> tuple[list[Member], Array | None, Array | Non
     if is_regressor(model):
         return [Member(m, features=f) for m, f in zip(models, features, strict=True)], None, weights
 
-    # AdaBoost's members know the labels; the others' were fitted on class indices.
-    known = model.classes_ if isinstance(model, ADABOOST) else np.arange(len(model.classes_))
     votes = isinstance(model, ADABOOST) or getattr(model, "voting", None) == "hard"
-    members = [_classifier(m, known, f, votes) for m, f in zip(models, features, strict=True)]
+    members, labels = [], model.classes_.tolist()
+    for inner, seen in zip(models, features, strict=True):
+        # Most were fitted on class indices; AdaBoost's and frozen ones know the labels.
+        known = model.classes_ if inner.classes_.tolist() == labels else np.arange(len(labels))
+        members.append(_classifier(thaw(inner), known, seen, votes))
     return members, model.classes_, weights
+
+
+def class_weights(model: Model, y: Array, targets: Array) -> Array:
+    """The weight that a forest, or the trees of a bagging model, gave to each row's class."""
+    model = thaw(model)
+    source, labels = (model.estimator_, targets) if isinstance(model, BAGGING) else (model, y)
+    setting = getattr(source, "class_weight", None)
+    weights: Array = compute_sample_weight(
+        "balanced" if isinstance(setting, str) else setting, labels
+    )
+    return weights
 
 
 def check_poolable(model: Model) -> None:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evoens._checks import check_count, check_shares, make_rng
+from evoens._checks import check_amounts, check_count, check_shares, make_rng
 from evoens._types import Array, Seed
 from evoens.measures.losses import LossLike, check_loss
 from evoens.pool import Pool, check_pool
@@ -55,7 +55,7 @@ def prune(
         weights = _within_cost(entry, pool, size, rng, options, max_cost)
     if weights is None:
         raise ValueError(f"method {method!r} sets its own size, which costs more than max_cost")
-    return check_shares(f"the weights from method {method!r}", weights, len(pool))
+    return check_shares("weights", weights, len(pool))
 
 
 def pruning_path(
@@ -100,7 +100,8 @@ def _run(
     if method.path is None:
         sizes = range(size, 0, -1) if size and method.needs_size else [size]
         answers = (method.function(pool, s, rng, **options) for s in sizes)
-        return next(filter(fits, answers), None)
+        checked = (check_amounts("the weights from method", w, len(pool)) for w in answers)
+        return next(filter(fits, checked), None)
     path = method.function(pool, rng, **options)
     if method.path == "down":
         return next(filter(fits, islice(path, len(pool) - (size or len(pool)), None)), None)
@@ -125,9 +126,7 @@ def _within_cost(
     usable = excess(pool, np.eye(len(pool), dtype=bool), max_cost) == 0
     part = pool if usable.all() else pool.subset(usable)
     size = min(size or len(part), len(part) if method.path else most)
-    found = _run(
-        method, part, size, rng, options, lambda w: not excess(part, np.asarray(w) > 0, max_cost)
-    )
+    found = _run(method, part, size, rng, options, lambda w: not excess(part, w > 0, max_cost))
     if found is None:
         return None
     weights = np.zeros(len(pool))

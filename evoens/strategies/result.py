@@ -47,6 +47,8 @@ class Result:
             names = [objective.name for objective in self.objectives]
             name = by.name if isinstance(by, Objective) else by or names[0]
             check_name("objective", name, names)
+            if by is not None and names.count(name) > 1:
+                raise ValueError(f"several objectives are called {name!r}; give each a name=")
             costs = np.take(self.values * signs(self.objectives), names.index(name), axis=1)
         genome: Array = self.genomes[merge_ties(costs).argmin()]
         return genome

@@ -48,7 +48,8 @@ def _prune(job: Job) -> Outcome:
     if isinstance(name, str) and "callback" in METHODS[name].options:
         options["callback"] = lambda result: seen.update(last=result)
     pool = job.trial.pool(job.part)
-    weights = prune(pool, name, job.size, loss=job.loss, random_state=job.rng, **options)
+    size = job.size and min(job.size, len(pool))  # AdaBoost may stop early
+    weights = prune(pool, name, size, loss=job.loss, random_state=job.rng, **options)
     return Outcome(job.trial, weights, result=seen.get("last"))
 
 
@@ -108,7 +109,7 @@ def _auto(job: Job) -> Outcome:
     model, X = trial.fitted
     estimator = pruned_estimator(trial.dataset.task)(
         model if isinstance(model, Ensemble) else FrozenEstimator(model),
-        job.size,
+        job.size and min(job.size, len(trial.ensemble)),
         **{"random_state": draw_seed(job.rng), **estimator_parameters(job.method)},
     )
     return _own_members(trial, estimator.fit(X[rows], trial.y[rows]), X)

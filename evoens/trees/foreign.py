@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from evoens._checks import check_amounts
+from evoens._checks import check_amounts, unseeded
 from evoens._types import Array, Model, Table, Task
 from evoens.models import Ensemble
 from evoens.models.members import count_nodes, take_rows
@@ -42,8 +42,7 @@ class ForeignGrower:
             if sample_weight is None
             else check_amounts("sample_weight", sample_weight, len(self.y))
         )
-        settings = self.learner.get_params().items()
-        self._unseeded = [key for key, v in settings if key.endswith("random_state") and v is None]
+        self._unseeded = unseeded(self.learner)
 
     def prepare(self, X: Table) -> Table:
         return X.tocsr() if sparse.issparse(X) else X if hasattr(X, "iloc") else np.asarray(X)

@@ -10,6 +10,7 @@ from evoens.trees.impurities import GINI, OfShare, information, transformed
 
 Node: TypeAlias = Any  # a record of kernels.NODE, whose fields compiled code reads as attributes
 TIE = 1e-11
+SLIVER = 1e-9  # the least share of a node's weight to divide by; less would be mostly rounding
 
 
 class Rows(NamedTuple):
@@ -110,7 +111,7 @@ def _variance_gains(
         row = rows[p]
         left += weight[row]
         moment += weight[row] * (response[row] - mean)
-        gains[p] = moment * moment / (left * (total - left))
+        gains[p] = moment * moment / (left * max(total - left, SLIVER * total))
 
 
 @inlined_kernel
@@ -131,7 +132,7 @@ def _share_gains(
     for p in range(n - 1):
         left += weight[rows[p]]
         moment += weight[rows[p]] * response[rows[p]]
-        right = total - left
+        right = max(total - left, SLIVER * total)
         gains[p] = -left * transformed(moment / left, code, a, b, class_weight, own)
         gains[p] -= right * transformed((positive - moment) / right, code, a, b, class_weight, own)
 
@@ -160,7 +161,7 @@ def _class_gains(
         if gini:
             squares_left += w * (2 * a + w)
             squares_right -= w * (2 * b - w)
-            gains[p] = squares_left / left + squares_right / (total - left)
+            gains[p] = squares_left / left + squares_right / max(total - left, SLIVER * total)
         else:
             spread += information((a + w) / total) + information((b - w) / total)
             spread -= information(a / total) + information(b / total)
