@@ -86,6 +86,8 @@ class Shrinker:
         if self.refit:
             label_share, trial = self._distiller.rehearse(members)
         gap, cautious_gap = self.validation.gaps(trial, members)
+        if self.refit and self.validation.scored_on == "out_of_bag":
+            gap = cautious_gap  # the other flatters: trees that saw the rows taught the leaves
         return Choice(weights, label_share, max(self.validation.whole_loss + gap, 0), cautious_gap)
 
     def _select(self, size: int | None, max_cost: float | None, trial: bool) -> Array:

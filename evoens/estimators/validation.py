@@ -56,12 +56,12 @@ class Validation:
 
         On few rows the measurement is mostly noise. The squared distance to the whole's output is
         steady, and is the true gap if the whole is calibrated. The cautious figure is that
-        distance, unless the measurement is higher, or lower by two standard errors.
+        distance plus its standard error, unless the measurement is higher or clearly lower.
         """
         # As a difference, since the rows that can be scored depend on the members.
         gap, error = self.mean(self.losses(ensemble, members) - self.whole_losses)
-        distance, _ = self.mean(self.losses(ensemble, members, self._whole_output))
-        return gap, float(np.clip(distance, gap, gap + 2 * error))
+        distance, doubt = self.mean(self.losses(ensemble, members, self._whole_output))
+        return gap, float(np.clip(distance + doubt, gap, gap + 3 * error))
 
     def losses(
         self, ensemble: Ensemble, members: Array | None = None, truth: Array | None = None
