@@ -29,7 +29,7 @@ def curves(run, name, datasets, rates, sizes, repeats):
 def main(run):
     rates = np.geomspace(0.01, 1, run.pick(5, 30)).round(4).tolist()
     larger = [rate for rate in rates if rate >= 0.02]  # half of Sonar then gives a tree two rows
-    repeats = run.pick(1, 5, 50)
+    repeats = run.pick(1, 50)
     means = pd.concat(
         [
             curves(run, "gmm5", [run.pick("gmm5", "gmm5_2000")], rates, [5, 100], repeats),

@@ -43,8 +43,8 @@ def main(run):
     means = pd.concat(
         forests(run, name, datasets, pool | keys, measures, repeats=repeats)
         for name, keys, repeats in [
-            ("all_features", {}, run.pick(1, 6, 100)),
-            ("feature_subsets", {"parameters": {"max_features": "sqrt"}}, run.pick(1, 2, 100)),
+            ("all_features", {}, run.pick(1, 6, 20)),
+            ("feature_subsets", {"parameters": {"max_features": "sqrt"}}, run.pick(1, 2, 20)),
         ]
     )
     by = ["features", "replacement"]
@@ -59,20 +59,18 @@ def main(run):
             for ax, column in zip(panels, DIVERSITIES, strict=True):
                 for dataset, curve in cells.groupby("dataset"):
                     ax.plot(curve[column], curve[ERROR], ".-", label=dataset)
-                ax.set(xlabel=column, ylabel=f"test error, {replacement=}")
-        axes[0, 0].legend(fontsize="small")
+                ax.set(xlabel=column, ylabel="test error", title=f"{replacement=}")
+        ax.figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=5)
 
     zones = means.loc[datasets[0], "all", False, 100][TERMS]
     run.table("zones", zones)
     with run.figure("zones", 1, 2) as axes:
         for ax, part in zip(axes.flat, PARTS, strict=True):
-            zones.filter(like=part).plot(ax=ax, title=datasets[0])
+            zones.filter(like=part).plot(ax=ax, title=datasets[0], ylim=(0, 0.35))
 
     ambiguities = [f"{part}:{AMBIGUITY}" for part in PARTS]
     pool = {"sampling_rate": rates[1::2], "size": run.pick([10, 30], [10, 100, 1000])}
-    sizes = forests(
-        run, "trees", datasets, pool, [ERROR, *ambiguities], repeats=run.pick(1, 1, 100)
-    )
+    sizes = forests(run, "trees", datasets, pool, [ERROR, *ambiguities], repeats=run.pick(1, 1, 20))
     table = spearman(sizes, ["trees"], ambiguities, ERROR).T
     run.table("trees", table.assign(error=sizes[ERROR].groupby("trees").mean()))
 

@@ -46,7 +46,8 @@ def main(run):
                 (score, "wins"): (verdicts > 0).sum(),
                 (score, "losses"): (verdicts < 0).sum(),
             }
-        run.table(label.replace(" ", "_"), pd.DataFrame(counts).assign(settings=len(verdicts)))
+        counts["settings", ""] = len(verdicts)
+        run.table(label.replace(" ", "_"), pd.DataFrame(counts))
 
 
 if __name__ == "__main__":

@@ -97,6 +97,19 @@ def rankings(run, name, results, shown):
                 plot_critical_difference(cells[setting & (cells["dataset"] == dataset)], ax=ax)
 
 
+def five_trees(run, results):
+    """What the gain in cross-entropy costs in the other scores."""
+    methods = ["evolve_trees", "backward:random", "backward:lowest_ensemble_error", "full"]
+    cells = results[results["method"].isin(methods) & (results["size"].fillna(5) == 5)]
+    table = cells.pivot_table(["cross_entropy", "brier", "accuracy"], "rate", "method", "median")
+    run.table("five_trees", table.T)
+    with run.figure("five_trees", 1, 3, panel=(3, 3)) as axes:
+        for ax, score in zip(axes.flat, ["cross_entropy", "brier", "accuracy"], strict=True):
+            table[score][methods].plot(ax=ax, style=".-", legend=False, title=f"test {score}")
+            ax.set_xlabel("sampling rate")
+        ax.figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+
+
 def rounded_down(run, published):
     """Why cells at rate 0.05 differ: a tree gets 8 + 4 rows here, and 8 + 3 if both round down."""
     results = run.study(
@@ -143,6 +156,7 @@ def main(run):
         rounded_down(run, published)
     shown = run.pick([(0.05, 5)], [(0.05, 5), (0.3, 10), (0.5, 20)])
     rankings(run, "table", results, [(first, *setting) for setting in shown])
+    five_trees(run, results)
     uncut(run, first)
 
     others = run.pick(["gmm5"], ["australian", "cancer", "liver", "sonar"])
