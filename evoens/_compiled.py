@@ -21,7 +21,11 @@ def kernel(function: F, **options: object) -> F:
 
 
 def summing_kernel(function: F) -> F:
-    """A kernel that may reorder its sums and products, so that they vectorise."""
+    """A kernel that may reorder its sums and products, so that they vectorise.
+
+    No kernel may call it. Each caller would hold a copy with an order of its own, and which copy
+    runs depends on what a process compiled and what it loaded.
+    """
     return kernel(function, fastmath={"reassoc", "nsz"})
 
 

@@ -86,6 +86,18 @@ def test_the_wheel_is_whole_and_works_with_nowhere_to_write(tmp_path):
     assert shown == f"{site / 'evoens' / '__init__.py'} 1\n"
 
 
+def test_kernels_give_the_same_bits_freshly_compiled_and_loaded_from_disk(tmp_path):
+    code = """
+import numpy, evoens
+rng = numpy.random.default_rng(0)
+for rows in range(20, 200, 7):
+    pool = evoens.Pool(rng.dirichlet([1, 1], (8, rows)), numpy.arange(rows) % 2)
+    print([evoens.decompose(pool, loss) for loss in ("brier", "hinge", "cross_entropy")])
+"""
+    compiled, loaded = (python(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
+    assert compiled == loaded
+
+
 @pytest.mark.skipif("NUMBA_BOUNDSCHECK" in os.environ, reason="this is that run")
 def test_the_kernels_tests_pass_with_bounds_checking(tmp_path):
     files = [f"tests/test_{name}.py" for name in ("trees", "operators", "measures", "pruners")]

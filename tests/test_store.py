@@ -4,6 +4,7 @@ import os
 import signal
 import sqlite3
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -234,6 +235,14 @@ def test_ctrl_c_that_a_method_swallows_still_stops_the_study(tmp_path):
 
 
 def test_two_jobs_give_the_same_results(tmp_path, unbroken):
+    def release():  # held until both have worked, or the one that starts first might do it all
+        try:
+            wait_for(lambda: len(set(callers(tmp_path))) > 1)
+        finally:
+            (tmp_path / "hold").unlink()
+
+    (tmp_path / "hold").touch()
+    threading.Thread(target=release).start()
     assert_same(run_study(write_study(tmp_path), jobs=2), unbroken)
     assert len(set(callers(tmp_path)) - {os.getpid()}) == 2
 

@@ -8,55 +8,78 @@ import math
 
 import numpy as np
 
-from evoens._compiled import kernel, summing_kernel
+from evoens._compiled import inlined_kernel, kernel, summing_kernel
 from evoens._types import Array
 
 LOG, HINGE, SQUARE, LOG_COSH, PINBALL = range(5)
 VOTE_TIE = 1e-12
 
 
-@summing_kernel
+@kernel
 def mean_loss(mean: Array, kind: int, parameter: float, centre: Array, shares: Array) -> float:
     """The loss of one combined prediction, which is overwritten.
 
     `parameter` is PINBALL's quantile, or for LOG how many entries multiply to at least 1e-200.
     """
-    total = 0.0
     if kind == LOG and parameter > 1:
-        # With equal shares, one logarithm serves many entries.
-        lanes = -(-len(mean) // int(parameter))
-        products = mean[:lanes]
-        for start in range(lanes, len(mean), lanes):
-            factors = mean[start : start + lanes]
-            for i in range(len(factors)):
-                products[i] *= factors[i]
-        product = 1.0
-        for factor in products:
-            if product < 1e-100:
-                total, product = total - math.log(product), 1.0
-            product *= factor
-        total = (total - math.log(product)) * shares[0]
-    elif kind == LOG:
+        total = -_log_product(mean, int(parameter)) * shares[0]
+    else:
+        _to_losses(mean, kind, parameter, centre, shares)
+        total = _folded_sum(mean)
+    # Weights sum to 1 only within rounding, which must not pass for a loss of perfect members.
+    return 0.0 if kind == LOG and total < 1e-14 else float(total)
+
+
+@inlined_kernel
+def _to_losses(mean: Array, kind: int, parameter: float, centre: Array, shares: Array) -> None:
+    if kind == LOG:
         for i in range(len(mean)):
-            total -= shares[i] * math.log(mean[i])
+            mean[i] = -shares[i] * math.log(mean[i])
     elif kind == HINGE:
         for i in range(len(mean)):
-            total += shares[i] * max(0.0, 1 - mean[i])
+            mean[i] = shares[i] * max(0.0, 1 - mean[i])
     elif kind == SQUARE:
         for i in range(len(mean)):
-            total += shares[i] * (mean[i] - centre[i]) ** 2
+            mean[i] = shares[i] * (mean[i] - centre[i]) ** 2
     elif kind == LOG_COSH:
         for i in range(len(mean)):
             size = abs(mean[i] - centre[i])
             # The first form is exact near zero, the second cannot overflow.
             near = math.log1p(2 * math.sinh(size / 2) ** 2) if size < 20 else size - math.log(2)
-            total += shares[i] * near
+            mean[i] = shares[i] * near
     else:
         for i in range(len(mean)):
             miss = centre[i] - mean[i]
-            total += shares[i] * max(parameter * miss, (parameter - 1) * miss)
-    # Weights sum to 1 only within rounding, which must not pass for a loss of perfect members.
-    return 0.0 if kind == LOG and total < 1e-14 else total
+            mean[i] = shares[i] * max(parameter * miss, (parameter - 1) * miss)
+
+
+@inlined_kernel
+def _folded_sum(values: Array) -> float:
+    """Adds one half onto the other, in place. That vectorises, yet fixes the order of the sum."""
+    n = len(values)
+    while n > 1:
+        high = values[n - n // 2 : n]
+        for i in range(len(high)):
+            values[i] += high[i]
+        n -= len(high)
+    return float(values[0])
+
+
+@inlined_kernel
+def _log_product(values: Array, run: int) -> float:
+    """The sum of logarithms, taking one for many values. Any `run` multiply without underflow."""
+    lanes = -(-len(values) // run)
+    products = values[:lanes]
+    for start in range(lanes, len(values), lanes):
+        factors = values[start : start + lanes]
+        for i in range(len(factors)):
+            products[i] *= factors[i]
+    total, product = 0.0, 1.0
+    for factor in products:
+        if product < 1e-100:
+            total, product = total + math.log(product), 1.0
+        product *= factor
+    return total + math.log(product)
 
 
 @kernel
