@@ -10,6 +10,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from evoens import (
@@ -36,6 +37,14 @@ pytestmark = pytest.mark.filterwarnings("error")
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=lambda _: EXPECTED)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("forest", [RandomForestClassifier(8), RandomForestRegressor(8)])
+@pytest.mark.parametrize("name", EXPECTED)
+def test_scikit_learns_own_forest_fails_the_checks_that_ours_may(forest, name):
+    with pytest.raises(AssertionError, match="not equivalent"):
+        getattr(estimator_checks, name)(type(forest).__name__, forest)
 
 
 def table(estimator):
