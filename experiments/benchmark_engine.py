@@ -1,4 +1,4 @@
-"""Measure the study engine against its four limits, in about three minutes or with --quick."""
+"""Measure the study engine against its four limits, in about ten minutes or with --quick."""
 
 import argparse
 import subprocess
@@ -44,7 +44,7 @@ def watch_memory(samples: list[int], stop: threading.Event) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    cells, repeats = (2_000, 2) if parser.parse_args().quick else (100_000, 80)
+    cells, lengths = (2_000, [2]) if parser.parse_args().quick else (100_000, [80, 400])
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         timed(trivial_study(folder, 100))  # compiles the kernels
@@ -67,12 +67,16 @@ def main() -> None:
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             print(f"{what}: {time.perf_counter() - start:.1f} s")
 
-    # Workers take seconds to start, so the ratio means nothing under --quick.
+    # Workers take seconds to start, which counts for more the shorter the study.
     methods = ["greedy", "qp", "evolve_trees", "nsga2", "evolve_patterns", "full", "fresh"]
-    long = {"datasets": ["cancer"], "methods": methods, "repeats": repeats}
-    timed(long | {"repeats": 1})
-    one, two = timed(long), timed(long, jobs=2)
-    print(f"One worker {one:.1f} s, two {two:.1f} s: {one / two:.2f} times as fast (limit 1.7)")
+    real = {"datasets": ["cancer"], "methods": methods}
+    timed(real | {"repeats": 1})
+    for repeats in lengths:
+        one, two = (timed(real | {"repeats": repeats}, jobs=jobs) for jobs in (1, 2))
+        print(
+            f"{repeats} repeats. One worker {one:.1f} s, two {two:.1f} s: "
+            f"{one / two:.2f} times as fast (limit 1.7 on a long study)"
+        )
 
 
 if __name__ == "__main__":
