@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -161,7 +162,10 @@ def held_run(folder, *flags):
     """A real `evoens run`, hanging in the middle of its study."""
     study = write_study(folder)
     (folder / "hold").touch()
-    with start("run", study, "--out", folder / "out", *flags, start_new_session=True) as process:
+    # A shell's background job ignores Ctrl-C, and so would its children.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    options = {"start_new_session": True, "preexec_fn": listen}
+    with start("run", study, "--out", folder / "out", *flags, **options) as process:
         try:
             wait_for(lambda: len(callers(folder)) >= 4 or process.poll() is not None)
             yield process
@@ -183,7 +187,7 @@ def assert_resumes(folder, unbroken):
 def test_ctrl_c_ends_with_130_and_the_study_resumes(tmp_path, unbroken, jobs):
     with held_run(tmp_path, "--quiet", "--jobs", jobs) as process:
         os.killpg(process.pid, signal.SIGINT)
-        _, errors = process.communicate()
+        _, errors = process.communicate(timeout=180)
     assert process.returncode == 130
     assert errors == "evoens: interrupted; the same command resumes from here\n"
     assert_resumes(tmp_path, unbroken)
@@ -214,7 +218,7 @@ def test_a_full_disk_is_one_line_and_the_study_resumes(tmp_path, unbroken):
 
     out = tmp_path / "out"
     process = start("run", write_study(tmp_path), "--out", out, "--quiet", preexec_fn=limit)
-    _, errors = process.communicate()
+    _, errors = process.communicate(timeout=180)
     assert process.returncode == 2
     assert "If the disk is full" in errors
     assert errors.count("\n") == 1
