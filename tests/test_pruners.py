@@ -1,3 +1,5 @@
+import gc
+import tracemalloc
 from itertools import combinations
 
 import literal
@@ -124,6 +126,21 @@ def test_classical_pruners_follow_their_definitions(method):
 def test_greedy_picks_with_replacement(loss):
     for pool in [random_pool(0, classes=None)] if loss in ("log_cosh", "squared") else POOLS:
         assert prune(pool, "greedy", 6, loss=loss) == shares(pool, literal.greedy(pool, 6, loss))
+
+
+@pytest.mark.parametrize("method", ["greedy", "reduce_error"])
+def test_working_arrays_are_freed_without_a_garbage_collection(method):
+    pool = random_pool(0, rows=20_000)
+    prune(pool, method, 3)  # compiles, and fills the pool's own caches
+    gc.disable()
+    tracemalloc.start()
+    try:
+        prune(pool, method, 3)
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < pool.n_rows
 
 
 def test_one_huge_loss_does_not_make_the_others_tie():

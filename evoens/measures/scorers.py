@@ -1,7 +1,7 @@
 """A loss bound to a pool, which scores many combinations of its members quickly."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -30,7 +30,10 @@ class Scorer(Protocol):
 
 
 class RunningSum:
-    """The sum of counts[i] times member i's part, updated only for the counts that changed."""
+    """The sum of counts[i] times member i's part, updated only for the counts that changed.
+
+    `combine` must not hold the scorer: the cycle would keep its arrays until a garbage collection.
+    """
 
     def __init__(self, combine: Callable[[Array], Array], n_members: int) -> None:
         self._combine, self._counts = combine, np.zeros(n_members)
@@ -88,12 +91,13 @@ class MeanScorer:
 
     @cached_property
     def _running(self) -> RunningSum:
-        return RunningSum(self._combine, len(self.terms))
+        return RunningSum(partial(_combine, self.terms), len(self.terms))
 
-    def _combine(self, counts: Array) -> Array:
-        changed = np.flatnonzero(counts)
-        total: Array = counts[changed] @ self.terms[changed]
-        return total
+
+def _combine(terms: Array, counts: Array) -> Array:
+    changed = np.flatnonzero(counts)
+    total: Array = counts[changed] @ terms[changed]
+    return total
 
 
 class GramScorer(MeanScorer):
@@ -131,14 +135,12 @@ class VoteScorer:
         self.n_classes = pool.predictions.shape[2]
         self.is_target = self.targets[:, None] == np.arange(self.n_classes)
         self._everyone = np.arange(len(pool))
+        self.tally = partial(kernels.tally, self.labels, n_classes=self.n_classes)
         self.votes = RunningSum(self.tally, len(pool))
 
     @cached_property
     def member_errors(self) -> Array:
         return self.sum_over_rows(0.0, 1.0)
-
-    def tally(self, weights: Array) -> Array:
-        return kernels.tally(self.labels, weights, self.n_classes)
 
     def row_losses(self, votes: Array) -> Array:
         return kernels.vote_losses(votes, self.targets)
