@@ -61,7 +61,7 @@ def monte_carlo(run):
         ],
         split=NO_VALIDATION,
         select_on="training",
-        repeats=run.pick(3, 300, 1500),
+        repeats=run.pick(3, 1500),
         measures=[against_baseline],
     )
     results["k"] = results["method"].astype(float)
