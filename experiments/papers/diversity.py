@@ -43,7 +43,7 @@ def main(run):
     means = pd.concat(
         forests(run, name, datasets, pool | keys, measures, repeats=repeats)
         for name, keys, repeats in [
-            ("all_features", {}, run.pick(1, 6, 20)),
+            ("all_features", {}, run.pick(1, 20)),
             ("feature_subsets", {"parameters": {"max_features": "sqrt"}}, run.pick(1, 2, 20)),
         ]
     )
