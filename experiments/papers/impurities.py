@@ -156,7 +156,7 @@ def main(run):
     pools += [forest(run, "off_centred", "off_centred", m=0.12)]
     pools += [forest(run, f"power {a}", "power", a=a) for a in run.pick([3], POWERS[:5])]
     imbalanced = run.pick(thinned, IMBALANCED)
-    compare(run, "imbalanced", imbalanced, pools, run.pick(1, 10, 30))
+    compare(run, "imbalanced", imbalanced, pools, run.pick(1, 30))
     sub_ensembles(run, imbalanced[:2], mixed)
 
     weighted = [forest(run, f"weight {w}", weight=w) for w in ("random", 0.001, 1000)]
