@@ -132,10 +132,10 @@ class VoteScorer:
 
     def __init__(self, pool: Pool) -> None:
         self.labels, self.targets, self.shares = pool.labels, pool.targets, pool.row_shares
-        self.n_classes = pool.predictions.shape[2]
-        self.is_target = self.targets[:, None] == np.arange(self.n_classes)
+        n_classes = pool.predictions.shape[2]
+        self.is_target = self.targets[:, None] == np.arange(n_classes)
         self._everyone = np.arange(len(pool))
-        self.tally = partial(kernels.tally, self.labels, n_classes=self.n_classes)
+        self.tally = partial(kernels.tally, self.labels, n_classes=n_classes)
         self.votes = RunningSum(self.tally, len(pool))
 
     @cached_property
