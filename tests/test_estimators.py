@@ -2,6 +2,7 @@ import copy
 import pickle
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -254,9 +255,15 @@ def test_a_pickle_holds_only_the_kept_members():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.xfail(
+    not version("scikit-learn").startswith("1.9."),
+    raises=ImportError,
+    strict=False,
+    reason="skl2onnx 1.20 imports a class that scikit-learn 1.10 has removed",
+)
 def test_the_export_passes_through_onnx():
-    # skl2onnx 1.20 imports a class that scikit-learn 1.10 has removed.
-    to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
+    from skl2onnx import to_onnx
+
     small, X = shrink(4), TEST[0][:50].astype(np.float32)
     graph = to_onnx(small.to_sklearn(), X[:1], options={"zipmap": False})
     probabilities = ReferenceEvaluator(graph).run(None, {"X": X})[1]
