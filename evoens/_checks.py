@@ -5,12 +5,14 @@ from numbers import Integral, Real
 from typing import TypeVar
 
 import numpy as np
-import psutil
 from numpy.typing import ArrayLike
 
+from evoens._memory import available_memory
 from evoens._types import Array, Model, Seed
 
 T = TypeVar("T")
+
+_TRIVIAL_BYTES = 2**24  # less than this is not worth asking the system about
 
 
 def check_name(argument: str, name: object, names: Iterable[str]) -> None:
@@ -63,8 +65,7 @@ def check_shares(argument: str, values: ArrayLike | None, length: int) -> Array:
 
 
 def check_memory(what: str, n_bytes: int) -> None:
-    available = psutil.virtual_memory().available
-    if n_bytes > available:
+    if n_bytes > _TRIVIAL_BYTES and n_bytes > (available := available_memory()):
         raise ValueError(
             f"{what} would take {n_bytes / 1e9:,.1f} GB, and the limit is the "
             f"{available / 1e9:,.1f} GB of memory available; use fewer rows or members"

@@ -1,23 +1,55 @@
 """The numba decorator and the random numbers that the compiled kernels share."""
 
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 
 from evoens._types import Array
 
 F = TypeVar("F", bound=Callable[..., object])
 
 
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """numba's cache on disk, except that a fault in it costs a compilation and not the run."""
+
+    def load_overload(self, signature: object, context: object) -> object:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            self._warn("is damaged, so kernels are being compiled again")
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: object, compiled: object) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except Exception:  # saving first reads the index, which may be damaged too
+            self._warn("cannot be written, so every process will compile its kernels")
+
+    def _warn(self, fault: str) -> None:
+        message = (
+            f"numba's cache in {self.cache_path} {fault}; NUMBA_CACHE_DIR names another folder"
+        )
+        if message not in _warned:  # numba resets Python's own record of what has been shown
+            _warned.add(message)
+            warnings.warn(message, stacklevel=2)
+
+
+_warned: set[str] = set()
+
+
 def kernel(function: F, **options: object) -> F:
     """Compile on first call; keep the machine code on disk if any cache folder is writable."""
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(F, numba.njit(function, cache=True, **options))
-    except RuntimeError:
-        return cast(F, numba.njit(function, **options))
+    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    with suppress(RuntimeError):  # there is no such folder
+        compiled._cache = _ForgivingCache(function)
+    return cast(F, compiled)
 
 
 def summing_kernel(function: F) -> F:
@@ -36,7 +68,7 @@ def inlined_kernel(function: F) -> F:
 
 def stream_from(rng: np.random.Generator) -> Array:
     """A kernel's random state. Handing numba the Generator itself costs more than a mutation."""
-    return rng.integers(2**64, size=1, dtype=np.uint64)
+    return rng.bit_generator.random_raw(1)
 
 
 @kernel

@@ -14,7 +14,7 @@ def tied(a: Array, b: Array) -> Array:
 
 def first_highest(values: Array) -> int:
     """The lowest index among the highest values."""
-    return int(np.argmax(tied(values, values.max())))
+    return int(tied(values, values.max()).argmax())
 
 
 def merge_ties(values: Array) -> Array:

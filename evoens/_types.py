@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Task: TypeAlias = Literal["classification", "regression"]
+Direction: TypeAlias = Literal["min", "max"]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 # scikit-learn has no types of its own for these two.

@@ -1,5 +1,6 @@
-"""How scikit-learn ensembles hold their members: reading them, holding them, exporting them."""
+"""Fitted models: a weighted mean of any members, and a sum of small trees."""
 
 from evoens.models.ensemble import Ensemble
+from evoens.models.tree_sum import TreeSum
 
-__all__ = ["Ensemble"]
+__all__ = ["Ensemble", "TreeSum"]

@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 
 from evoens._checks import check_memory, check_shares
 from evoens._types import Array, Model, Table, Task
-from evoens.models import exporting
+from evoens.models.exporting import Schema, export_members, export_trees
 from evoens.models.members import (
     FORESTS,
     VOTING,
@@ -19,7 +19,7 @@ from evoens.models.members import (
     count_nodes,
     read_ensemble,
     read_list,
-    thaw,
+    unwrap_frozen,
 )
 from evoens.models.nodes import build_tree, is_tree, read_nodes
 
@@ -28,7 +28,36 @@ from evoens.models.nodes import build_tree, is_tree, read_nodes
 class Ensemble:
     """Fitted members whose predictions are averaged with `weights`.
 
-    Make one with `Ensemble.from_estimator`. `classes` is None for regression.
+    Make one with `Ensemble.from_estimator` rather than by this constructor.
+
+    Parameters
+    ----------
+    members : sequence of Member
+        The fitted models, each with the columns that it sees and the classes that it knows.
+    weights : ndarray of shape (members,)
+        Each member's share of the average. They sum to 1.
+    classes : ndarray of shape (classes,) or None
+        The labels in sorted order, or None for regression.
+    n_features : int, optional
+        The number of columns that the members were fitted on.
+    feature_names : ndarray of shape (features,), optional
+        The names of those columns, if they had any.
+    takes_arrays : bool, default=True
+        Whether X is converted to an array once for all members. Otherwise each gets X as given.
+    is_forest : bool, default=False
+        Whether the members are a forest's trees, and so must be exported as a forest.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from evoens import Ensemble
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ensemble = Ensemble.from_estimator(RandomForestClassifier(4, random_state=0).fit(X, y))
+    >>> ensemble.subset([1, 0, 0, 1])
+    Ensemble(2 members, classification)
+    >>> ensemble.predictions(X).shape
+    (4, 150, 3)
     """
 
     members: Sequence[Member]
@@ -36,7 +65,7 @@ class Ensemble:
     classes: Array | None
     n_features: int | None = None
     feature_names: Array | None = None
-    takes_arrays: bool = True  # False where the members get X as the user gave it
+    takes_arrays: bool = True
     is_forest: bool = False
 
     @classmethod
@@ -44,8 +73,24 @@ class Ensemble:
         """Read a fitted forest, bagging, voting or AdaBoost model, or a list of fitted models.
 
         The models are shared, never changed.
+
+        Parameters
+        ----------
+        estimator : fitted ensemble or list of fitted models
+            It may be frozen, or be one of this library's estimators.
+
+        Returns
+        -------
+        Ensemble
+            Its members, with the model's own weights for them.
         """
-        model = thaw(estimator)
+        model = unwrap_frozen(estimator)
+        around = (getattr(model, name, None) for name in ("preprocessing_", "target_transformer_"))
+        if hasattr(model, "ensemble_") and any(part is not None for part in around):
+            raise ValueError(
+                "estimator transforms its rows or its target, which its members alone do not; "
+                "pass its ensemble_, with the rows and the target as they are transformed"
+            )
         model = getattr(model, "ensemble_", model)
         if isinstance(model, Ensemble):
             return model
@@ -73,15 +118,17 @@ class Ensemble:
 
     @property
     def task(self) -> Task:
+        """Either "classification" or "regression"."""
         return "regression" if self.classes is None else "classification"
 
     @property
     def classes_(self) -> Array | None:
-        """`classes`, under the name that scikit-learn's tools look for."""
+        """The `classes`, under the name that scikit-learn's tools look for."""
         return self.classes
 
     @property
     def models(self) -> list[Model]:
+        """The members' fitted models."""
         return [member.model for member in self.members]
 
     @property
@@ -91,13 +138,35 @@ class Ensemble:
         return None if None in counts else np.array(counts, dtype=float)
 
     def subset(self, weights: ArrayLike) -> Self:
-        """The ensemble with these weights, less the members whose weight is 0."""
+        """Give the members other weights, and drop those whose weight is 0.
+
+        Parameters
+        ----------
+        weights : array-like of shape (members,)
+            Numbers that are not negative, or a boolean mask. They are scaled to sum to 1.
+
+        Returns
+        -------
+        Ensemble
+            A new ensemble, which shares the kept models.
+        """
         shares = check_shares("weights", weights, len(self))
         kept = np.flatnonzero(shares).tolist()
         return replace(self, members=[self.members[i] for i in kept], weights=shares[kept])
 
     def predictions(self, X: Table) -> Array:
-        """Every member's output: (members, rows, classes), or (members, rows) for regression."""
+        """Predict with each member on its own.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, features)
+            The rows, with the columns that the members were fitted on.
+
+        Returns
+        -------
+        ndarray of shape (members, rows, classes), or (members, rows) for regression
+            Probabilities or values. A member that only votes gives its class probability 1.
+        """
         shape, predict = self._predictor(X)
         check_memory(f"a pool of shape {(len(self), *shape)}", 8 * len(self) * int(np.prod(shape)))
         predictions = np.empty((len(self), *shape))
@@ -106,37 +175,97 @@ class Ensemble:
         return predictions
 
     def outputs(self, X: Table) -> Iterator[Array]:
-        """One member's output after another, as (rows, classes) or (rows, 1)."""
+        """Predict with one member after another, to save memory.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, features)
+            The rows, with the columns that the members were fitted on.
+
+        Returns
+        -------
+        iterator of ndarray of shape (rows, classes), or (rows, 1) for regression
+            Each member's probabilities or values.
+        """
         shape, predict = self._predictor(X)
         return (predict(i).reshape(shape[0], -1) for i in range(len(self)))
 
     def leaves(self, X: Table) -> Array:
-        """The node that each row reaches in each tree, of shape (members, rows)."""
+        """Find the leaf that each row reaches in each member, all of which must be trees.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, features)
+            The rows, with the columns that the members were fitted on.
+
+        Returns
+        -------
+        ndarray of shape (members, rows)
+            The leaves' node numbers.
+        """
         X = self.prepare(X)
         return np.array([m.model.tree_.apply(m.select(X)).astype(np.uint32) for m in self.members])
 
     def predict_proba(self, X: Table) -> Array:
+        """Predict the weighted mean of the members' probabilities.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, features)
+            The rows, with the columns that the members were fitted on.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The probabilities, in the order of `classes`.
+        """
         if self.classes is None:
             raise TypeError("a regression ensemble has no probabilities; use predict")
         return self._average(X)
 
     def predict(self, X: Table) -> Array:
+        """Predict the most probable class, or the weighted mean value.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, features)
+            The rows, with the columns that the members were fitted on.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Labels or values.
+        """
         average = self._average(X)
         return average if self.classes is None else self.classes[average.argmax(axis=1)]
 
     def to_sklearn(self) -> Model:
-        """A plain scikit-learn model with the same predictions, or a ValueError that says why not.
+        """Make a plain scikit-learn model with the same predictions.
 
-        Trees with equal or whole-number weights become a random forest, others a voting model.
+        Returns
+        -------
+        fitted estimator
+            A random forest for trees with equal or whole-number weights, else a voting model.
+
+        Raises
+        ------
+        ValueError
+            If no scikit-learn model would be exact. The message says why.
         """
-        return exporting.export(self)
+        kept = self.subset(self.weights)
+        schema = Schema(self.n_features, self.feature_names, self.classes)
+        if kept.all_trees:
+            return export_trees(kept.plain_trees().models, kept.weights, schema, self.is_forest)
+        return export_members(kept.members, kept.weights, schema, self.takes_arrays)
 
     @property
     def all_trees(self) -> bool:
+        """Whether every member is a scikit-learn decision tree over the same table."""
         return self.takes_arrays and all(is_tree(member.model) for member in self.members)
 
     @property
     def n_outputs(self) -> int:
+        """The number of classes, or 1 for regression."""
         return 1 if self.classes is None else len(self.classes)
 
     def _average(self, X: Table) -> Array:
@@ -168,7 +297,18 @@ class Ensemble:
         return shape, predict
 
     def prepare(self, X: Table) -> Table:
-        """X as the members take it, checked once for all of them."""
+        """Check and convert rows once, for all the members.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, features)
+            The rows, with the columns that the members were fitted on.
+
+        Returns
+        -------
+        ndarray, sparse matrix or the type of X
+            The rows as the members take them.
+        """
         if not self.takes_arrays:
             return X
         check_names(X, self.feature_names)
@@ -184,7 +324,13 @@ class Ensemble:
         return X
 
     def plain_trees(self) -> Self:
-        """A copy whose trees are its own, each over all the features and all the classes."""
+        """Copy the trees, so that their leaves can be changed.
+
+        Returns
+        -------
+        Ensemble
+            The same predictions, from trees that each take all the features and all the classes.
+        """
         assert self.n_features is not None
         columns = None if self.classes is None else np.arange(len(self.classes))
         members = []

@@ -1,7 +1,8 @@
 """An ensemble as a plain scikit-learn model."""
 
 import copy
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,31 +18,47 @@ from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Bunch
 
 from evoens._types import Array, Model
-
-if TYPE_CHECKING:
-    from evoens.models.ensemble import Ensemble
+from evoens.models.members import Member
 
 MOST_REPEATS = 1000  # of one tree, to stand in for a larger weight
 
 
-def export(ensemble: "Ensemble") -> Model:
-    ensemble = ensemble.subset(ensemble.weights)
-    if not ensemble.all_trees:
-        return _voting(ensemble, [_stand_alone(ensemble, i) for i in range(len(ensemble))])
-    trees, repeats = ensemble.plain_trees().models, _repeats(ensemble.weights)
+class Schema(NamedTuple):
+    """The columns that a model takes, and the classes that it predicts."""
+
+    n_features: int | None
+    feature_names: Array | None
+    classes: Array | None
+
+
+def export_trees(trees: list[Model], weights: Array, schema: Schema, is_forest: bool) -> Model:
+    """A forest of these trees, which it may change; or a vote, for AdaBoost's uneven weights."""
+    repeats = _repeats(weights)
     if repeats is not None:
-        return _forest(ensemble, [trees[i] for i in np.arange(len(trees)).repeat(repeats)])
-    if ensemble.classes is None:
-        for tree, weight in zip(trees, ensemble.weights, strict=True):
+        return _forest(schema, [trees[i] for i in np.arange(len(trees)).repeat(repeats)])
+    if schema.classes is None:
+        for tree, weight in zip(trees, weights, strict=True):
             tree.tree_.value[:] *= weight * len(trees)
-        return _forest(ensemble, trees)
-    if ensemble.is_forest:
+        return _forest(schema, trees)
+    if is_forest:
         raise ValueError(
             "these trees cannot become a RandomForestClassifier exactly: their weights are not in "
             "whole-number ratios, and leaves scaled by a weight are no longer probabilities. "
             "Use a method that gives equal weights, or refit=True"
         )
-    return _voting(ensemble, [_on_columns(ensemble, tree, None) for tree in trees])
+    return _voting(schema, [_on_columns(schema, tree, None) for tree in trees], weights)
+
+
+def export_members(
+    members: Sequence[Member], weights: Array, schema: Schema, takes_arrays: bool
+) -> Model:
+    """A voting model over copies of the members."""
+    models = []
+    for i, member in enumerate(members):
+        _check_stands_alone(member, i, schema)
+        model = copy.deepcopy(member.model)
+        models.append(_on_columns(schema, model, member.features) if takes_arrays else model)
+    return _voting(schema, models, weights)
 
 
 def _repeats(weights: Array) -> Array | None:
@@ -53,52 +70,51 @@ def _repeats(weights: Array) -> Array | None:
     return None
 
 
-def _forest(ensemble: "Ensemble", trees: list[Model]) -> Model:
-    cls = RandomForestRegressor if ensemble.classes is None else RandomForestClassifier
+def _forest(schema: Schema, trees: list[Model]) -> Model:
+    cls = RandomForestRegressor if schema.classes is None else RandomForestClassifier
     forest = cls(n_estimators=len(trees))
     forest.estimator_, forest.estimators_, forest.n_outputs_ = forest.estimator, trees, 1
-    forest.n_features_in_ = ensemble.n_features
-    if ensemble.feature_names is not None:
-        forest.feature_names_in_ = ensemble.feature_names
-    if ensemble.classes is not None:
-        forest.classes_, forest.n_classes_ = ensemble.classes, len(ensemble.classes)
+    forest.n_features_in_ = schema.n_features
+    if schema.feature_names is not None:
+        forest.feature_names_in_ = schema.feature_names
+    if schema.classes is not None:
+        forest.classes_, forest.n_classes_ = schema.classes, len(schema.classes)
     return forest
 
 
-def _voting(ensemble: "Ensemble", models: list[Model]) -> Model:
+def _voting(schema: Schema, models: list[Model], shares: Array) -> Model:
     named = [(f"member_{i}", model) for i, model in enumerate(models)]
-    weights = (ensemble.weights / ensemble.weights.max()).tolist()
-    if ensemble.classes is None:
+    weights = (shares / shares.max()).tolist()
+    if schema.classes is None:
         voting = VotingRegressor(named, weights=weights)
     else:
         voting = VotingClassifier(named, voting="soft", weights=weights)
-        voting.le_, voting.classes_ = LabelEncoder().fit(ensemble.classes), ensemble.classes
+        voting.le_, voting.classes_ = LabelEncoder().fit(schema.classes), schema.classes
     voting.estimators_, voting.named_estimators_ = models, Bunch(**dict(named))
     return voting
 
 
-def _stand_alone(ensemble: "Ensemble", i: int) -> Model:
-    member, reason = ensemble.members[i], None
+def _check_stands_alone(member: Member, i: int, schema: Schema) -> None:
+    reason = None
+    every_class = [] if schema.classes is None else list(range(len(schema.classes)))
     parts = [member.model, *getattr(member.model, "get_params", dict)().values()]
     if any(type(part).__module__.startswith("evoens") for part in parts):
         reason = "is or holds an evoens model; export that first"
     elif member.votes:
         reason = "gives labels, and a soft vote averages probabilities"
-    elif member.columns is not None and list(member.columns) != list(range(ensemble.n_outputs)):
+    elif member.columns is not None and list(member.columns) != every_class:
         reason = "does not know every class, which a VotingClassifier requires"
     if reason:
         name = type(member.model).__name__
         raise ValueError(f"no scikit-learn model is exactly this one: member {i} ({name}) {reason}")
-    model = copy.deepcopy(member.model)
-    return _on_columns(ensemble, model, member.features) if ensemble.takes_arrays else model
 
 
-def _on_columns(ensemble: "Ensemble", model: Model, features: Array | None) -> Model:
+def _on_columns(schema: Schema, model: Model, features: Array | None) -> Model:
     """The model behind a step that hands it its own columns of X, as a bare array."""
-    assert ensemble.n_features is not None
-    columns = list(range(ensemble.n_features)) if features is None else features.tolist()
-    step = ColumnTransformer([("columns", "passthrough", columns)])
-    example = np.zeros((1, ensemble.n_features))
-    if ensemble.feature_names is not None:
-        example = pd.DataFrame(example, columns=ensemble.feature_names)
+    assert schema.n_features is not None
+    columns = list(range(schema.n_features)) if features is None else features.tolist()
+    step = ColumnTransformer([("columns", "passthrough", columns)]).set_output(transform="default")
+    example = np.zeros((1, schema.n_features))
+    if schema.feature_names is not None:
+        example = pd.DataFrame(example, columns=schema.feature_names)
     return make_pipeline(step.fit(example), model)

@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
 
 from evoens._types import Array, Model, Table
@@ -25,9 +24,16 @@ BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
 VOTING = (ensemble.VotingClassifier, ensemble.VotingRegressor)
 ADABOOST = (ensemble.AdaBoostClassifier, ensemble.AdaBoostRegressor)
 
+_UNFITTED_MEMBER = (
+    "is not fitted, or was cloned: a grid search clones the models of any list in its parameter "
+    "grid, which drops their fit. Wrap each fitted model in sklearn.frozen.FrozenEstimator"
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Member:
+    """A fitted model, and how its inputs and outputs line up with those of its ensemble."""
+
     model: Model
     columns: Array | None = None  # where each of the model's classes stands in the ensemble's
     features: Array | None = None  # the columns of X that it sees; None is all
@@ -62,13 +68,15 @@ class Member:
         return wide
 
 
-def thaw(model: Model) -> Model:
-    return thaw(model.estimator) if isinstance(model, FrozenEstimator) else model
+def unwrap_frozen(model: Model) -> Model:
+    return unwrap_frozen(model.estimator) if isinstance(model, FrozenEstimator) else model
 
 
 def take_rows(X: Table, rows: Array) -> Table:
     if hasattr(X, "iloc"):
         return X.iloc[rows]
+    if hasattr(X, "with_columns"):  # polars, whose column names a pipeline may need
+        return X[rows]
     return X.tocsr()[rows] if sparse.issparse(X) else np.asarray(X)[rows]
 
 
@@ -87,9 +95,9 @@ def read_list(models: list[Model]) -> tuple[list[Member], Array | None]:
     """The members that a list of fitted models makes, and their classes."""
     if not models:
         raise ValueError("estimator is an empty list; a pool needs at least one model")
-    models = [thaw(model) for model in models]
+    models = [unwrap_frozen(model) for model in models]
     for i, model in enumerate(models):
-        _check_fitted(model, f"member {i} of estimator")
+        _check_fitted(model, f"member {i} of estimator", _UNFITTED_MEMBER)
     regressors = [_regresses(model) for model in models]
     if all(regressors):
         return [Member(model) for model in models], None
@@ -99,10 +107,13 @@ def read_list(models: list[Model]) -> tuple[list[Member], Array | None]:
             f"and member {regressors.index(False)} a classifier"
         )
     labels = [np.asarray(model.classes_) for model in models]
+    text = [isinstance(own[0], str) for own in labels]
+    if any(text) and not all(text):
+        raise ValueError(
+            f"member {text.index(False)} of estimator has numbers as labels, and others have text"
+        )
+    _check_same_encoding(labels)
     classes = np.unique(np.concatenate(labels))
-    for i, own in enumerate(labels):
-        if not set(own.tolist()) <= set(classes.tolist()):
-            raise ValueError(f"member {i} of estimator has numbers as labels, and others have text")
     return [_classifier(model, classes) for model in models], classes
 
 
@@ -128,38 +139,67 @@ def read_ensemble(model: Model) -> tuple[list[Member], Array | None, Array | Non
 
     votes = isinstance(model, ADABOOST) or getattr(model, "voting", None) == "hard"
     members, labels = [], model.classes_.tolist()
+    if isinstance(model, FORESTS) and any(len(tree.classes_) != len(labels) for tree in models):
+        raise ValueError(
+            "estimator's trees do not all have the same classes, as when forests fitted on "
+            "different classes are merged; pass those forests as a list instead"
+        )
     for inner, seen in zip(models, features, strict=True):
         # Most were fitted on class indices; AdaBoost's and frozen ones know the labels.
         known = model.classes_ if inner.classes_.tolist() == labels else np.arange(len(labels))
-        members.append(_classifier(thaw(inner), known, seen, votes))
+        members.append(_classifier(unwrap_frozen(inner), known, seen, votes))
     return members, model.classes_, weights
 
 
-def class_weights(model: Model, y: Array, targets: Array) -> Array:
-    """The weight that a forest, or the trees of a bagging model, gave to each row's class."""
-    model = thaw(model)
-    source, labels = (model.estimator_, targets) if isinstance(model, BAGGING) else (model, y)
-    setting = getattr(source, "class_weight", None)
-    weights: Array = compute_sample_weight(
-        "balanced" if isinstance(setting, str) else setting, labels
-    )
-    return weights
-
-
 def check_poolable(model: Model) -> None:
+    """Refuse a model whose members cannot be read, with the reason and what to use instead."""
     if isinstance(model, FORESTS + BAGGING + VOTING + ADABOOST):
         return
     name = type(model).__name__
+    compress = "To make it smaller, use CompressedClassifier or CompressedRegressor"
+    if name.startswith("XGBRF") or _is_lightgbm_forest(model):
+        raise TypeError(
+            f"estimator is another library's random forest ({name}), and only scikit-learn's trees "
+            f"can be read one by one. {compress}; it can also be one member of a list of models"
+        )
     if "GradientBoosting" in name or name.startswith(("XGB", "LGBM", "CatBoost", "Booster")):
         raise TypeError(
             f"estimator is a gradient-boosted model ({name}), not a pool: its trees correct each "
-            "other, so none predicts alone. It can be one member of a list of models"
+            f"other, so none predicts alone. {compress}; it can also be one member of a list of "
+            "models"
         )
-    hint = "; pass its last step, and the rows as its other steps transform them"
+    if isinstance(model, Pipeline):
+        compress = "Pass its last step, and the rows as its other steps transform them"
     raise TypeError(
         "estimator must be a random forest, extra trees, bagging, voting or AdaBoost model, "
-        f"or a list of fitted models, got {name}{hint if isinstance(model, Pipeline) else ''}"
+        f"or a list of fitted models, got {name}. {compress}"
     )
+
+
+def _is_lightgbm_forest(model: Model) -> bool:
+    """Whether a LightGBM estimator or booster is in its forest mode, under any of its names."""
+    settings = model.get_params() if hasattr(model, "get_params") else getattr(model, "params", {})
+    modes = (settings.get(key) for key in ("boosting_type", "boosting", "boost"))
+    return any(mode in ("rf", "random_forest") for mode in modes)
+
+
+def _check_same_encoding(labels: list[Array]) -> None:
+    """Refuse the trees of a forest, which call their classes 0.0, 1.0 ..., beside other models."""
+    by_position = [
+        own.dtype.kind == "f" and np.array_equal(own, np.arange(len(own))) for own in labels
+    ]
+    if all(by_position) or not any(by_position):
+        return
+    tree, other = by_position.index(True), by_position.index(False)
+    known = {
+        label for own, flag in zip(labels, by_position, strict=True) if not flag for label in own
+    }
+    if len(known) == len(labels[tree]) and known != set(labels[tree]):
+        raise ValueError(
+            f"member {tree} of estimator knows its classes by position, {labels[tree].tolist()}, "
+            f"as a forest's own trees do, and member {other} has the labels "
+            f"{labels[other].tolist()}; fit all the members on labels numbered from 0"
+        )
 
 
 def _classifier(
@@ -173,13 +213,24 @@ def _regresses(model: Model) -> bool:
     return getattr(model, "classes_", None) is None
 
 
-def _check_fitted(model: Model, who: str) -> None:
+def _check_fitted(model: Model, who: str, unfitted: str = "is not fitted") -> None:
     if not hasattr(model, "predict"):
         raise TypeError(f"{who} must be a fitted model with predict, got {type(model).__name__}")
     if isinstance(model, BaseEstimator) and hasattr(model, "fit"):
         try:
             check_is_fitted(model)
         except NotFittedError:
-            raise NotFittedError(f"{who} ({type(model).__name__}) is not fitted") from None
-    if (is_tree(model) or isinstance(model, FORESTS)) and model.n_outputs_ > 1:
+            raise NotFittedError(f"{who} ({type(model).__name__}) {unfitted}") from None
+    if is_tree(model) or isinstance(model, FORESTS):
+        _check_tree_format(model, who)
+
+
+def _check_tree_format(model: Model, who: str) -> None:
+    if model.n_outputs_ > 1:
         raise ValueError(f"{who} has {model.n_outputs_} outputs; a pool has one")
+    tree = model if is_tree(model) else model.estimators_[0]
+    if not _regresses(model) and tree.tree_.value[0].sum() > 1.001:
+        raise ValueError(
+            f"{who} holds counts in its leaves, as trees did before scikit-learn 1.4, and later "
+            "versions misread them; fit it again under this version"
+        )

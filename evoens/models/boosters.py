@@ -1,0 +1,176 @@
+"""LightGBM's and XGBoost's own models behind scikit-learn's `predict` and `predict_proba`."""
+
+import json
+import re
+import sys
+import warnings
+from abc import ABC, abstractmethod
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+
+from evoens._types import Array, Model, Table, Task
+
+_CLASSIFYING = ("binary", "multi", "cross_entropy")  # how the objectives' names begin
+
+
+class _Booster(ABC):
+    """A booster has no labels: it knows its classes as 0, 1, 2..."""
+
+    objective: str
+    names: list[str] | None
+    n_features_in_: int
+
+    def __init__(self, booster: Model) -> None:
+        self.booster = booster
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.objective.startswith(_CLASSIFYING) else "regression"
+
+    @property
+    @abstractmethod
+    def n_leaves(self) -> int: ...
+
+    @abstractmethod
+    def categories(self, is_text: list[bool]) -> dict[int, list[Any]]:
+        """The columns that were pandas categories, each with its values if they are on record."""
+
+    @abstractmethod
+    def predict(self, X: Table) -> Array: ...
+
+    def predict_proba(self, X: Table) -> Array:
+        output = self.predict(X)
+        return np.column_stack([1 - output, output]) if output.ndim == 1 else output
+
+
+class _LightGBM(_Booster):
+    def __init__(self, booster: Model) -> None:
+        super().__init__(booster)
+        self.objective = booster.dump_model(num_iteration=1).get("objective", "custom")
+        names, self.n_features_in_ = booster.feature_name(), booster.num_feature()
+        self.names = None if names == [f"Column_{i}" for i in range(len(names))] else names
+
+    @property
+    def n_leaves(self) -> int:
+        counts = re.findall(r"^num_leaves=(\d+)$", self.booster.model_to_string(), re.MULTILINE)
+        return sum(map(int, counts))
+
+    def categories(self, is_text: list[bool]) -> dict[int, list[Any]]:
+        # LightGBM lists the categories of each such column, but not which column that is.
+        lists = self.booster.pandas_categorical or []
+        infos = self.booster.dump_model(num_iteration=1)["feature_infos"]
+        has_codes = [
+            bool(infos.get(name, {}).get("values")) for name in self.booster.feature_name()
+        ]
+        for marked in (is_text, np.logical_or(is_text, has_codes)):
+            if np.sum(marked) == len(lists):
+                return dict(zip(np.flatnonzero(marked).tolist(), lists, strict=True))
+        if lists:
+            raise ValueError(
+                f"the model has {len(lists)} category columns, and {sum(is_text)} here hold text; "
+                "name them all with --categorical"
+            )
+        return {}
+
+    def predict(self, X: Table) -> Array:
+        return np.asarray(self.booster.predict(X))
+
+
+class _XGBoost(_Booster):
+    def __init__(self, booster: Model) -> None:
+        super().__init__(booster)
+        self.objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+        self.names, self.n_features_in_ = booster.feature_names, booster.num_features()
+        # One that XGBClassifier or XGBRegressor saved stops at its best round, as they do.
+        best = booster.attr("scikit_learn") and booster.attr("best_iteration")
+        self._rounds = (0, int(best) + 1 if best else 0)
+
+    @property
+    def n_leaves(self) -> int:
+        return sum(tree.count(":leaf=") for tree in self.booster.get_dump())
+
+    def categories(self, is_text: list[bool]) -> dict[int, list[Any]]:
+        columns = [i for i, kind in enumerate(self.booster.feature_types or []) if kind == "c"]
+        if not columns:
+            return {}
+        trees = json.loads(self.booster.save_raw("json"))["learner"]["gradient_booster"]
+        if recorded := trees.get("gbtree", trees).get("model", {}).get("cats", {}).get("enc"):
+            return {column: _decode_categories(recorded[column]) for column in columns}
+        if any(is_text[column] for column in columns):
+            warnings.warn(
+                "The XGBoost model does not record its categories, so they are taken to be those "
+                "of these rows, in sorted order.",
+                stacklevel=2,
+            )
+        return {column: [] for column in columns if is_text[column]}
+
+    def predict(self, X: Table) -> Array:
+        import xgboost
+
+        rows = xgboost.DMatrix(X, enable_categorical=True)
+        by_name = isinstance(X, pd.DataFrame) and self.names is not None
+        as_scores = self.objective in ("binary:logitraw", "multi:softmax")
+        output = self.booster.predict(
+            rows, output_margin=as_scores, validate_features=by_name, iteration_range=self._rounds
+        )
+        if as_scores:
+            output = expit(output) if output.ndim == 1 else softmax(output, axis=1)
+        return np.asarray(output, dtype=float)
+
+
+def as_booster(model: Model) -> _Booster | None:
+    """The booster that a model is or holds; None for the models of other libraries."""
+    if _is_a(model, "lightgbm", "LGBMModel"):
+        return _LightGBM(model.booster_)
+    if _is_a(model, "xgboost", "XGBModel"):
+        return _XGBoost(model.get_booster())
+    if _is_a(model, "lightgbm", "Booster"):
+        return _LightGBM(model)
+    return _XGBoost(model) if _is_a(model, "xgboost", "Booster") else None
+
+
+def is_bare_booster(model: Model) -> bool:
+    return _is_a(model, "lightgbm", "Booster") or _is_a(model, "xgboost", "Booster")
+
+
+def knows_labels_by_position(model: Model) -> bool:
+    """Whether the model's library makes its user replace the labels with 0, 1, 2..."""
+    return is_bare_booster(model) or _is_a(model, "xgboost", "XGBClassifier")
+
+
+def column_names(model: Model) -> list[str] | None:
+    """The names of the columns that a fitted model learnt from, if it had any."""
+    if booster := as_booster(model):
+        return booster.names
+    names: Any = getattr(model, "feature_names_in_", None)
+    if names is None:  # CatBoost, which numbers the columns of an array
+        names = getattr(model, "feature_names_", None)
+        if not names or list(names) == [str(i) for i in range(len(names))]:
+            return None
+    return [str(name) for name in names]
+
+
+def match_columns(wanted: list[str], given: list[str]) -> list[int | None]:
+    """The position of each wanted name, allowing for LightGBM's underscores in place of spaces."""
+    places = {name.replace(" ", "_"): place for place, name in enumerate(given)}
+    places |= {name: place for place, name in enumerate(given)}
+    return [places.get(name) for name in wanted]
+
+
+def _decode_categories(recorded: dict[str, Any]) -> list[Any]:
+    """XGBoost's record of one column, which it garbles unless it is of numbers or ASCII."""
+    if "offsets" not in recorded:
+        return list(recorded["values"])
+    if not all(0 <= byte < 128 for byte in recorded["values"]):
+        return []
+    text = bytes(recorded["values"]).decode()
+    return [text[start:end] for start, end in pairwise(recorded["offsets"])]
+
+
+def _is_a(model: Model, library: str, name: str) -> bool:
+    # A library that is not imported has made no model, and need not be installed.
+    return library in sys.modules and isinstance(model, getattr(sys.modules[library], name))

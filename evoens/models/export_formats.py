@@ -1,0 +1,75 @@
+"""The formats to which a small model is exported, and writing a file all at once."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+
+from evoens.models.export_c import to_c
+from evoens.models.export_lightgbm import to_lightgbm
+from evoens.models.export_onnx import to_onnx
+from evoens.models.export_xgboost import to_xgboost
+from evoens.models.table_model import TableModel
+
+DEFAULT_NAME = "model"
+
+
+class Format(NamedTuple):
+    """A file's ending, and the function from a model and its name to the file's bytes."""
+
+    suffix: str
+    write: Callable[[TableModel, str], bytes]
+
+
+FORMATS = {
+    "onnx": Format(".onnx", to_onnx),
+    "c": Format(".h", to_c),
+    "lightgbm": Format(".txt", to_lightgbm),
+    "xgboost": Format(".json", to_xgboost),
+}
+
+
+def format_of(path: Path) -> str:
+    """The name of the format that a file's ending stands for."""
+    for name, entry in FORMATS.items():
+        if path.suffix.lower() == entry.suffix:
+            return name
+    endings = ", ".join(f"{entry.suffix} ({name})" for name, entry in FORMATS.items())
+    raise ValueError(f"cannot tell a format from {path.name!r}; end the name in one of {endings}")
+
+
+def serialise(model: TableModel, format: str, name: str = DEFAULT_NAME) -> bytes:
+    """The bytes of the model's file in one of the `FORMATS`."""
+    largest = np.abs(model.trees.bias).max() + np.abs(model.trees.value).max(initial=0)
+    if not largest <= float(np.finfo(np.float32).max):
+        raise ValueError(f"values of {largest:.3g} are too large for float32; scale the target")
+    return FORMATS[format].write(model, name)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file so that it is either complete or as it was before."""
+    path = path.resolve()  # a link stays a link
+    check_destination(path)
+    with TemporaryDirectory(dir=path.parent, prefix=".evoens-") as folder:
+        draft = Path(folder, path.name)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+
+
+def check_destination(path: Path) -> None:
+    """Refuse a path at which no file can be written."""
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
+    if path.is_dir():
+        raise IsADirectoryError(f"cannot write {path}: it is a folder")
+    if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise PermissionError(f"cannot write {path}: it or its folder is read-only")
