@@ -1,21 +1,28 @@
 """What each member predicted on some rows, and the targets."""
 
 import copy
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from evoens._checks import check_amounts, check_memory, check_name, check_shares
-from evoens._compiled import kernel, summing_kernel
+from evoens._compiled import kernel
+from evoens._predictions import check_members as check_members
+from evoens._predictions import in_member_order, read_predictions
+from evoens._targets import check_classes
+from evoens._targets import check_several_classes as check_several_classes
+from evoens._targets import check_y as check_y
+from evoens._targets import distinct_labels as distinct_labels
+from evoens._targets import encode as encode
 from evoens._types import Array, Model, Table, Task
 from evoens.models import Ensemble
 
 __all__ = ["Pool"]
 
-_SUM_TOLERANCE = 1e-3  # admits probabilities that were saved with four decimals
+_DERIVED = ("predictions", "positive", "labels")  # whichever of them is not stored
 
 
 class Pool:
@@ -23,46 +30,75 @@ class Pool:
 
     Parameters
     ----------
-    predictions : array of shape (members, rows, classes), or (members, rows) for regression
-        Classes are in sorted label order. A float32 or float64 array is used without a copy.
+    predictions : array, DataFrame or dict
+        An array has shape (members, rows, classes), or (members, rows) for regression and for the
+        probabilities of the second of two classes. A pandas or polars table has a row for each
+        row and a column for each model; with several classes, a column for each model and class,
+        named ``model_class`` or by two levels. A dict maps each model's name to what it
+        predicted. Classes are in sorted label order. Contiguous float32 or float64 numbers are
+        used without a copy, so do not change them afterwards.
     y : array of shape (rows,), optional
         The true labels or values. Without them only what needs no labels works.
-    task : "classification" or "regression"
+    task : {"classification", "regression"}, default="classification"
+        Whether the members predict probabilities or values.
     classes : array, optional
         The label of each column; needed when `y` lacks a class.
     sample_weight : array of shape (rows,), optional
-    costs : array of shape (members,), optional
-        What keeping each member costs, for `max_cost` and the "cost" objective.
-    weights : array of shape (members,), optional
+        The weight of each row in every score.
+    costs : array of shape (members,), dict or Series, optional
+        What keeping each member costs, for `max_cost` and the "cost" objective; in order or by
+        name.
+    weights : array of shape (members,), dict or Series, optional
         The ensemble's own member weights; equal by default.
+    names : sequence, optional
+        The members' names; by default those of the table or dict.
+
+    Examples
+    --------
+    >>> from evoens import Pool
+    >>> predictions = {"forest": [0.25, 0.75, 1.0], "linear": [0.25, 0.25, 0.5]}
+    >>> pool = Pool(predictions, ["no", "yes", "yes"], costs={"linear": 1, "forest": 40})
+    >>> pool
+    Pool(2 members, 3 rows, 2 classes)
+    >>> pool.names, pool.costs
+    (['forest', 'linear'], array([40.,  1.]))
+    >>> pool.predict()[:, 1]
+    array([0.25, 0.5 , 0.75])
     """
+
+    names: list[Any] | None = None
+    positive_only = False  # whether only the second of two classes' probabilities are stored
 
     def __init__(
         self,
-        predictions: ArrayLike,
+        predictions: ArrayLike | Table | Mapping[Any, ArrayLike],
         y: ArrayLike | None = None,
         *,
         task: Task = "classification",
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
-        costs: ArrayLike | None = None,
-        weights: ArrayLike | None = None,
+        costs: ArrayLike | Mapping[Any, float] | None = None,
+        weights: ArrayLike | Mapping[Any, float] | None = None,
+        names: Sequence[Any] | None = None,
     ) -> None:
         check_name("task", task, ("classification", "regression"))
         self.task = task
-        self.predictions = _check_predictions(predictions, task)
-        n_members, n_rows = self.predictions.shape[:2]
+        stored, self.names = read_predictions(predictions, y, task, classes, names)
+        self._store(stored)
+        n_members, n_rows = stored.shape[:2]
         self.y = None if y is None else check_y(y, n_rows, task)
         self.classes: Array | None = None
         self._targets = self.y
         if task == "classification":
-            self.classes = _check_classes(classes, self.y, self.predictions.shape[2])
+            self.classes = check_classes(classes, self.y, self.n_classes)
             remedy = "; if it is a further class, list them all in classes="
             self._targets = None if self.y is None else encode(self.y, self.classes, "y", remedy)
         self.sample_weight = (
             None if sample_weight is None else check_amounts("sample_weight", sample_weight, n_rows)
         )
+        costs = in_member_order("costs", costs, self.names)
         self.costs = None if costs is None else check_amounts("costs", costs, n_members)
+        weights = in_member_order("weights", weights, self.names)
         self.weights = check_shares("weights", weights, n_members)
 
     @classmethod
@@ -76,10 +112,37 @@ class Pool:
         sample_weight: ArrayLike | None = None,
         costs: ArrayLike | None = None,
     ) -> Self:
-        """The pool of a fitted forest, bagging, voting or AdaBoost model, or a list of models.
+        """Make the pool of a fitted ensemble, by predicting with each member.
 
-        `costs` defaults to the members' tree nodes. Pass `classes` when `y` holds a label that no
-        member has seen.
+        Parameters
+        ----------
+        estimator : fitted model, or a list of them
+            A forest, or a bagging, voting or AdaBoost model.
+        X : array or DataFrame of shape (rows, features)
+            The rows to predict.
+        y : array of shape (rows,), optional
+            Their true labels or values.
+        classes : array, optional
+            All the labels; needed when `y` holds one that no member has seen.
+        sample_weight : array of shape (rows,), optional
+            The weight of each row in every score.
+        costs : array of shape (members,), optional
+            What keeping each member costs; by default its tree nodes.
+
+        Returns
+        -------
+        Pool
+            With the ensemble's own member weights.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.ensemble import RandomForestClassifier
+        >>> from evoens import Pool
+        >>> X, y = load_iris(return_X_y=True)
+        >>> forest = RandomForestClassifier(5).fit(X[::2], y[::2])
+        >>> Pool.from_estimator(forest, X[1::2], y[1::2])
+        Pool(5 members, 75 rows, 3 classes)
         """
         ensemble = Ensemble.from_estimator(estimator)
         predictions = ensemble.predictions(X)
@@ -100,19 +163,53 @@ class Pool:
         )
 
     def __len__(self) -> int:
-        return len(self.predictions)
+        return len(self.stored)
 
     def __repr__(self) -> str:
         kind = "regression" if self.classes is None else f"{len(self.classes)} classes"
         return f"Pool({len(self)} members, {self.n_rows} rows, {kind})"
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_prepared": {}}
+
+    def __copy__(self) -> Self:
+        pool = object.__new__(type(self))
+        vars(pool).update(vars(self), _prepared={})
+        return pool
+
+    @property
+    def stored(self) -> Array:
+        """The predictions as they are held: `positive` if only that was given."""
+        return self.positive if self.positive_only else self.predictions
+
+    @cached_property
+    def predictions(self) -> Array:
+        """All predictions, of shape (members, rows, classes), or (members, rows) in regression."""
+        check_memory(f"both classes' probabilities for {self}", 2 * self.positive.nbytes)
+        return widen(self.positive)
+
+    @cached_property
+    def positive(self) -> Array:
+        """The probabilities of the second of two classes, of shape (members, rows)."""
+        if self.n_classes != 2:
+            raise ValueError(f"this needs a pool with two classes, got {self}")
+        return np.ascontiguousarray(self.predictions[..., 1])
+
     @property
     def n_rows(self) -> int:
-        return int(self.predictions.shape[1])
+        """The number of rows."""
+        return int(self.stored.shape[1])
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes; 0 in regression."""
+        if self.task == "regression":
+            return 0
+        return 2 if self.positive_only else int(self.predictions.shape[2])
 
     @property
     def targets(self) -> Array:
-        """`y` as column indices, or as floats for regression."""
+        """The true labels as column indices, or the true values in regression."""
         if self._targets is None:
             raise ValueError("this needs the true labels, and the pool was made without y")
         return self._targets
@@ -122,6 +219,8 @@ class Pool:
         """Each member's most probable class, as column indices of shape (members, rows)."""
         if self.classes is None:
             raise ValueError("this needs predicted classes, and a regression pool has none")
+        if self.positive_only:
+            return (self.positive > 0.5).view(np.uint8)
         dtype = np.uint8 if len(self.classes) <= 256 else np.int32
         labels = np.empty(self.predictions.shape[:2], dtype=dtype)
         _most_probable(self.predictions, labels)
@@ -129,35 +228,139 @@ class Pool:
 
     @cached_property
     def row_shares(self) -> Array:
-        """`sample_weight` scaled to sum to 1; equal shares without it."""
+        """The rows' weights, scaled to sum to 1."""
         return check_shares("sample_weight", self.sample_weight, self.n_rows)
 
+    @cached_property
+    def _prepared(self) -> dict[Hashable, Any]:
+        """The scorers that `score` keeps from one batch to the next."""
+        return {}
+
     def predict(self, weights: ArrayLike | None = None) -> Array:
-        """The weighted mean of the members' predictions, by default with the pool's own weights."""
+        """Take the weighted mean of the members' predictions.
+
+        Parameters
+        ----------
+        weights : array of shape (members,), optional
+            The members' weights, in any scale; by default the pool's own.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes), or (rows,) in regression
+            The ensemble's prediction.
+        """
         shares = self.weights if weights is None else check_shares("weights", weights, len(self))
-        total = np.zeros(self.predictions.shape[1:])
+        stored = self.stored
+        total = np.zeros(stored.shape[1:])
         for i in np.flatnonzero(shares):
-            total += shares[i] * self.predictions[i]
-        return total
+            total += shares[i] * stored[i]
+        return widen(total.clip(max=1)) if self.positive_only else total
 
     def subset(self, members: ArrayLike) -> Self:
-        """The pool of some members, given as indices or a boolean mask."""
+        """Keep some of the members.
+
+        Parameters
+        ----------
+        members : array
+            Their indices, or a boolean mask.
+
+        Returns
+        -------
+        Pool
+            Those members, with their names, costs and weights, on the same rows.
+        """
         kept = np.arange(len(self))[np.asarray(members) if np.size(members) else slice(0)]
         if kept.ndim != 1 or not kept.size:
             raise ValueError("members must select at least one member, as a list or a mask")
-        pool = self._with_predictions(self.predictions[kept])
+        pool = self._with_predictions(self.stored[kept])
         pool.costs = None if self.costs is None else self.costs[kept]
+        pool.names = None if self.names is None else [self.names[i] for i in kept]
         if self.weights[kept].any():
             pool.weights = self.weights[kept] / self.weights[kept].sum()
+        return pool
+
+    def take_rows(self, rows: ArrayLike) -> Self:
+        """Keep some of the rows.
+
+        Parameters
+        ----------
+        rows : array
+            Their indices, which may repeat, or a boolean mask.
+
+        Returns
+        -------
+        Pool
+            The same members and classes on those rows.
+        """
+        kept = np.arange(self.n_rows)[np.asarray(rows) if np.size(rows) else slice(0)]
+        if kept.ndim != 1 or not kept.size:
+            raise ValueError("rows must select at least one row, as a list or a mask")
+        pool = copy.copy(self)
+        pool._store(self.stored.take(kept, axis=1))
+        vars(pool).pop("row_shares", None)
+        for name in "y", "_targets", "sample_weight":
+            values = getattr(self, name)
+            setattr(pool, name, None if values is None else values[kept])
+        return pool
+
+    def out_of_bag(self, unseen: ArrayLike) -> Self:
+        """Make a pool in which no prediction comes from a member that was fitted on the row.
+
+        Where a member has seen a row, its prediction is replaced by the mean of those that have
+        not. So the whole pool gives the usual out-of-bag prediction, a member is told from the
+        others only by rows that it has not seen, and every objective and pruner applies. Small
+        ensembles score better here than on new rows, since they borrow from the whole.
+
+        Parameters
+        ----------
+        unseen : array of bool, shape (members, rows)
+            Whether each row was left out when each member was fitted.
+
+        Returns
+        -------
+        Pool
+            On the rows that some member has not seen, ``unseen.any(axis=0)``.
+        """
+        mask = np.asarray(unseen)
+        if mask.dtype != bool or mask.shape != self.stored.shape[:2]:
+            raise ValueError(f"unseen must be booleans of shape {self.stored.shape[:2]}")
+        if not mask.any():
+            raise ValueError("there are no out-of-bag rows, as every member has seen every row")
+        pool, mask = self.take_rows(mask.any(axis=0)), mask[:, mask.any(axis=0)]
+        mask = mask[..., None] if pool.stored.ndim == 3 else mask
+        np.copyto(pool.stored, pool.stored.mean(axis=0, where=mask, dtype=float), where=~mask)
+        return pool
+
+    def read_only(self) -> Self:
+        """Make a view of the pool through which it cannot be changed.
+
+        This is what your own pruners, objectives and measures are given. Nothing is copied.
+
+        Returns
+        -------
+        Pool
+            The same pool, with read-only arrays.
+        """
+        pool = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                setattr(pool, name, read_only(value))
+        pool.names = copy.copy(self.names)
         return pool
 
     def _with_predictions(self, predictions: Array) -> Self:
         """Other members on the same rows, unchecked."""
         pool = copy.copy(self)
-        vars(pool).pop("labels", None)
-        pool.predictions, pool.costs = predictions, None
+        pool._store(predictions)
+        pool.costs = pool.names = None
         pool.weights = np.full(len(predictions), 1 / len(predictions))
         return pool
+
+    def _store(self, predictions: Array) -> None:
+        for name in _DERIVED:
+            vars(self).pop(name, None)
+        self.positive_only = self.task == "classification" and predictions.ndim == 2
+        vars(self)["positive" if self.positive_only else "predictions"] = predictions
 
 
 def check_pool(pool: object) -> None:
@@ -168,105 +371,19 @@ def check_pool(pool: object) -> None:
         )
 
 
-def check_y(y: ArrayLike, n_rows: int, task: Task) -> Array:
-    values = np.array(y)
-    if values.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(f"y must have shape ({n_rows},), one per row, got {values.shape}")
-    values = values.ravel()
-    if task == "regression":
-        try:
-            values = values.astype(float)
-        except (TypeError, ValueError):
-            raise ValueError("y must be numbers for regression") from None
-    missing = ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)
-    if missing.any():
-        raise ValueError(f"y has a missing or infinite value, in row {missing.argmax()}")
-    return values
+def read_only(array: Array) -> Array:
+    """A view that cannot be written to. The array itself stays as it is."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
-def check_several_classes(classes: Array) -> None:
-    if len(classes) < 2:
-        raise ValueError("y has a single class; with only one class there is nothing to learn")
-
-
-def encode(labels: Array, classes: Array, argument: str = "y", remedy: str = "") -> Array:
-    """The position of each label in `classes`."""
-    position = {label: i for i, label in enumerate(classes.tolist())}
-    try:
-        return np.array([position[label] for label in labels.tolist()], dtype=np.intp)
-    except KeyError as error:
-        raise ValueError(
-            f"{argument} has the label {error.args[0]!r}, which is not among the classes "
-            f"{classes.tolist()}{remedy}"
-        ) from None
-
-
-def _check_predictions(predictions: ArrayLike, task: Task) -> Array:
-    try:
-        values = np.asarray(predictions)
-    except ValueError:
-        raise ValueError("predictions must have the same shape for every member") from None
-    if values.dtype.kind not in "biuf":
-        raise TypeError(
-            f"predictions must be an array of numbers, got {type(predictions).__name__} of "
-            f"{values.dtype}; for fitted models use Pool.from_estimator"
-        )
-    if values.ndim != (2 if task == "regression" else 3) or not values.size:
-        raise ValueError(
-            "predictions must have shape (members, rows, classes), or (members, rows) with "
-            f"task='regression', got {values.shape} for {task}"
-        )
-    dtype = np.dtype(np.float32 if values.dtype == np.float32 else float)
-    if values.dtype != dtype or not values.flags.c_contiguous:
-        check_memory(f"a pool of shape {values.shape}", values.size * dtype.itemsize)
-        values = np.ascontiguousarray(values, dtype=dtype)
-    if task == "classification" and values.shape[2] < 2:
-        raise ValueError("predictions has a single class; a pool needs at least two")
-    check_members(values)
-    return values
-
-
-def check_members(predictions: Array) -> None:
-    if predictions.ndim == 3:
-        bad = _first_improper(predictions)
-    else:
-        bad = next((i for i, p in enumerate(predictions) if not np.isfinite(p).all()), -1)
-    if bad >= 0:
-        finite = np.isfinite(predictions[bad]).all()
-        fault = "are not probabilities that sum to 1" if finite else "hold NaN or infinity"
-        raise ValueError(f"the predictions of member {bad} {fault}")
-
-
-def _check_classes(classes: ArrayLike | None, y: Array | None, n_classes: int) -> Array:
-    if classes is not None:
-        labels = np.array(classes)
-        if labels.shape != (n_classes,) or len(set(labels.tolist())) != n_classes:
-            raise ValueError(f"classes must be {n_classes} distinct labels, got {labels.tolist()}")
-        return labels
-    labels = np.arange(n_classes) if y is None else np.unique(y)
-    if len(labels) != n_classes:
-        found = "a single class" if len(labels) == 1 else f"{len(labels)} classes"
-        raise ValueError(
-            f"y has {found} and predictions has {n_classes}; "
-            "if y lacks a class, name them all with classes="
-        )
-    return labels
-
-
-@summing_kernel
-def _first_improper(predictions: Array) -> int:
-    """The first member with a row that is no probability distribution, or -1."""
-    for member in range(len(predictions)):
-        proper = True
-        for row in range(predictions.shape[1]):
-            total = 0.0
-            for c in range(predictions.shape[2]):
-                total += predictions[member, row, c]
-                proper &= predictions[member, row, c] >= -1e-9
-            proper &= abs(total - 1) <= _SUM_TOLERANCE
-        if not proper:
-            return member
-    return -1
+def widen(positive: Array) -> Array:
+    """Both classes' probabilities, along a new last axis, from the second's."""
+    both = np.empty((*positive.shape, 2), dtype=positive.dtype)
+    np.subtract(1, positive, out=both[..., 0])
+    both[..., 1] = positive
+    return both
 
 
 @kernel

@@ -1,19 +1,18 @@
 """The diversity measures."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import entr
 
 from evoens._checks import check_name, check_shares, look_up
-from evoens._types import Array
+from evoens._types import Array, Direction
 from evoens.measures import kernels, pairs
 from evoens.measures.pairs import ratio
 from evoens.pool import Pool, check_pool
 
-Direction: TypeAlias = Literal["min", "max"]
 OfWeights: TypeAlias = Callable[[Array], Array]  # (n, members) weights to n values
 DISTANCES = ("nvi", "label_disagreement")
 
@@ -26,16 +25,63 @@ class Measure(NamedTuple):
 
 
 def diversity(pool: Pool, measure: str, weights: ArrayLike | None = None) -> float:
-    """One diversity measure of the pool's members, weighted equally unless `weights` are given.
+    """Measure how much a pool's members differ.
 
-    Identical or perfect members give the value that means no diversity, never NaN.
+    Parameters
+    ----------
+    pool : Pool
+        The members' predictions and the true labels.
+    measure : str
+        A name in `MEASURES`.
+    weights : array of shape (members,), optional
+        The members' weights; equal by default.
+
+    Returns
+    -------
+    float
+        Identical or perfect members give the value that means no diversity, never NaN.
+
+    References
+    ----------
+    .. [1] Kuncheva and Whitaker, "Measures of diversity in classifier ensembles and their
+       relationship with the ensemble accuracy", Machine Learning 51, 2003.
+
+    Examples
+    --------
+    >>> from evoens import Pool
+    >>> from evoens.measures import diversity
+    >>> pool = Pool({"a": [0, 0, 1, 1], "b": [0, 1, 1, 1]}, [0, 0, 1, 1])
+    >>> diversity(pool, "disagreement")
+    0.25
     """
     values = check_measure(pool, measure).bind(pool)
     return float(values(check_shares("weights", weights, len(pool))[None])[0])
 
 
 def pairwise(pool: Pool, measure: str) -> Array:
-    """The (members, members) matrix of a pairwise measure."""
+    """Measure the diversity of every pair of members.
+
+    Parameters
+    ----------
+    pool : Pool
+        The members' predictions and the true labels.
+    measure : str
+        The name of a pairwise measure in `MEASURES`, such as "kappa" or "q_statistic".
+
+    Returns
+    -------
+    ndarray of shape (members, members)
+        A symmetric matrix.
+
+    Examples
+    --------
+    >>> from evoens import Pool
+    >>> from evoens.measures import pairwise
+    >>> pool = Pool({"a": [0, 0, 1, 1], "b": [0, 1, 1, 1]}, [0, 0, 1, 1])
+    >>> pairwise(pool, "disagreement")
+    array([[0.  , 0.25],
+           [0.25, 0.  ]])
+    """
     matrix = check_measure(pool, measure).matrix
     if matrix is None:
         names = ", ".join(name for name, entry in MEASURES.items() if entry.matrix)
@@ -44,12 +90,33 @@ def pairwise(pool: Pool, measure: str) -> Array:
 
 
 def truth_distances(pool: Pool, distance: str = "nvi") -> Array:
-    """Each member's distance to the true labels: "nvi" or "label_disagreement"."""
+    """Measure each member's distance to the true labels.
+
+    Parameters
+    ----------
+    pool : Pool
+        The members' predictions and the true labels.
+    distance : {"nvi", "label_disagreement"}, default="nvi"
+        The normalised variation of information, or the share of rows that differ.
+
+    Returns
+    -------
+    ndarray of shape (members,)
+        Distances from 0 to 1.
+
+    Examples
+    --------
+    >>> from evoens import Pool
+    >>> from evoens.measures import truth_distances
+    >>> pool = Pool({"a": [0, 0, 1, 1], "b": [0, 1, 1, 1]}, [0, 0, 1, 1])
+    >>> truth_distances(pool, "label_disagreement")
+    array([0.  , 0.25])
+    """
     check_name("distance", distance, DISTANCES)
     check_measure(pool, distance)
     if distance == "label_disagreement":
         return np.array([pool.row_shares @ (own != pool.targets) for own in pool.labels])
-    n = pool.predictions.shape[2]
+    n = pool.n_classes
     joint = np.array(
         [np.bincount(pool.targets * n + p, pool.row_shares, n * n) for p in pool.labels]
     )
@@ -76,7 +143,7 @@ def member_coherence(pool: Pool, agreement: Array, weights: Array) -> Array:
     members = np.flatnonzero(weights)
     others = agreement[np.ix_(members, members)]
     np.fill_diagonal(others, 0 if len(members) > 1 else 1)
-    votes = kernels.tally(pool.labels, weights, pool.predictions.shape[2])
+    votes = kernels.tally(pool.labels, weights, pool.n_classes)
     wins = votes >= votes.max(axis=1, keepdims=True) - kernels.VOTE_TIE
     signs = (2 * wins - 1) * (pool.row_shares * (wins.sum(axis=1) == 1))[:, None]
     coherence: Array = (
@@ -123,7 +190,7 @@ def _over_rows(
         rows = np.arange(pool.n_rows)
 
         def value(w: Array) -> Array:
-            votes = kernels.tally(pool.labels, w, pool.predictions.shape[2])
+            votes = kernels.tally(pool.labels, w, pool.n_classes)
             votes[rows, pool.targets] = 0
             size = np.array(np.count_nonzero(w), dtype=float)
             return formula(votes.sum(axis=1).clip(max=1), size, pool.row_shares.dot)

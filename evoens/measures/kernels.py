@@ -11,7 +11,8 @@ import numpy as np
 from evoens._compiled import inlined_kernel, kernel, summing_kernel
 from evoens._types import Array
 
-LOG, HINGE, SQUARE, LOG_COSH, PINBALL = range(5)
+LOG, HINGE, SQUARE, LOG_COSH, PINBALL, FLOORED_LOG = range(6)
+LOG_FLOOR = float(np.finfo(float).eps)  # scikit-learn's, in log_loss
 VOTE_TIE = 1e-12
 
 
@@ -20,7 +21,12 @@ def mean_loss(mean: Array, kind: int, parameter: float, centre: Array, shares: A
     """The loss of one combined prediction, which is overwritten.
 
     `parameter` is PINBALL's quantile, or for LOG how many entries multiply to at least 1e-200.
+    FLOORED_LOG is LOG of the distance to `centre`, which is 1 where a term is the other class's.
     """
+    if kind == FLOORED_LOG:
+        kind = LOG
+        for i in range(len(mean)):
+            mean[i] = max(abs(mean[i] - centre[i]), LOG_FLOOR)
     if kind == LOG and parameter > 1:
         total = -_log_product(mean, int(parameter)) * shares[0]
     else:
@@ -80,6 +86,18 @@ def _log_product(values: Array, run: int) -> float:
             total, product = total + math.log(product), 1.0
         product *= factor
     return total + math.log(product)
+
+
+@kernel
+def weighted_sum(terms: Array, weights: Array) -> Array:
+    """weights @ terms, summed in the members' order so that it rounds as `Pool.predict` does."""
+    total = np.zeros(terms.shape[1])
+    for m in range(len(terms)):
+        weight, term = weights[m], terms[m]
+        if weight:
+            for i in range(len(total)):
+                total[i] += weight * term[i]
+    return total
 
 
 @kernel

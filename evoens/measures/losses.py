@@ -1,7 +1,7 @@
-"""The losses, and their decomposition into member error and ambiguity."""
+"""Metrics in the role of a loss, and the split of a loss into member error and ambiguity."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,17 +10,32 @@ from numpy.typing import ArrayLike
 from evoens._checks import check_name, check_positive, check_shares
 from evoens._ties import tied
 from evoens._types import Array, Task
-from evoens.measures import kernels
-from evoens.measures.scorers import GramScorer, MeanScorer, Scorer, VoteScorer
+from evoens.measures.catalogue import LOSSES
+from evoens.measures.metrics import Metric, MetricLike, bind_to_pool, check_metric
+from evoens.measures.scorers import MappedScorer, Scorer
 from evoens.pool import Pool, check_pool
 
 
-@dataclass(frozen=True)
-class Loss:
-    """A loss with its parameters; wherever one is taken, its bare name means the defaults.
+@dataclass(frozen=True, eq=False)
+class Loss(Metric):
+    """A metric that has an ambiguity, with its parameters.
 
-    `eps` is the floor on each member's probabilities in "cross_entropy" and "hinge", and
-    `quantile` the level of "quantile".
+    Wherever one is taken, its bare name means the defaults.
+
+    Parameters
+    ----------
+    name : str
+        One of `LOSSES`.
+    eps : float, default=1e-15
+        The floor on each member's probabilities in "cross_entropy" and "hinge".
+    quantile : float, default=0.5
+        The level of "quantile".
+
+    Examples
+    --------
+    >>> from evoens import Loss
+    >>> Loss("quantile", quantile=0.75)([1.0, 3.0], [1.0, 1.0])
+    0.75
     """
 
     name: str
@@ -34,11 +49,21 @@ class Loss:
             raise ValueError(f"eps must be at least 1e-37, as float32 holds no less: {self.eps}")
 
 
-LossLike: TypeAlias = Loss | str | None
+LossLike: TypeAlias = "MetricLike | None"
 
 
 class Decomposition(NamedTuple):
-    """`error` is `member_error` minus `ambiguity`."""
+    """An ensemble's loss, split so that `error` is `member_error` minus `ambiguity`.
+
+    Parameters
+    ----------
+    error : float
+        The loss of the combined prediction.
+    member_error : float
+        The members' weighted mean loss.
+    ambiguity : float
+        What combining the members gains.
+    """
 
     error: float
     member_error: float
@@ -46,108 +71,92 @@ class Decomposition(NamedTuple):
 
 
 def decompose(pool: Pool, loss: LossLike = None, weights: ArrayLike | None = None) -> Decomposition:
-    """The ensemble's loss, its members' weighted mean loss, and the difference.
+    """Split an ensemble's loss into its members' mean loss and their ambiguity.
 
-    `loss` defaults to "cross_entropy", or "squared" for regression; `weights` to the pool's own.
+    Parameters
+    ----------
+    pool : Pool
+        The members' predictions and the true values.
+    loss : str or Loss, optional
+        One of `LOSSES`; by default "cross_entropy", or "squared" for regression.
+    weights : array of shape (members,), optional
+        The members' weights; by default the pool's own.
+
+    Returns
+    -------
+    Decomposition
+        The `error`, `member_error` and `ambiguity`.
+
+    References
+    ----------
+    .. [1] Krogh and Vedelsby, "Neural network ensembles, cross validation, and active learning",
+       NIPS 1994.
+
+    Examples
+    --------
+    >>> from evoens import Pool, decompose
+    >>> decompose(Pool([[0.0], [4.0]], [1.0], task="regression"))
+    Decomposition(error=1.0, member_error=5.0, ambiguity=4.0)
     """
-    scorer = make_scorer(pool, loss, reused=False)
+    check_pool(pool)
+    scorer = make_scorer(pool, check_ambiguity(check_loss(loss, pool.task)), reused=False)
     shares = pool.weights if weights is None else check_shares("weights", weights, len(pool))
     error, member_error = scorer.errors(shares[None]), shares[None] @ scorer.member_errors
     return Decomposition(error.item(), member_error.item(), ambiguity(member_error, error).item())
 
 
 def member_errors(pool: Pool, loss: LossLike = None) -> Array:
-    """Each member's own loss."""
-    return make_scorer(pool, loss).member_errors
+    """Give each member's own loss.
+
+    Parameters
+    ----------
+    pool : Pool
+        The members' predictions and the true values.
+    loss : str or Metric, optional
+        By default "cross_entropy", or "squared" for regression. For a metric to maximise, the
+        error is 1 minus its value if it is in `METRICS`, and otherwise minus its value.
+
+    Returns
+    -------
+    ndarray of shape (members,)
+        The errors; lower is better.
+
+    Examples
+    --------
+    >>> from evoens import Pool
+    >>> from evoens.measures import member_errors
+    >>> member_errors(Pool([[0.0], [4.0]], [1.0], task="regression"), "mae")
+    array([1., 3.])
+    """
+    return make_scorer(pool, loss, reused=False).member_errors
 
 
 def ambiguity(member_error: Array, error: Array) -> Array:
     return np.where(tied(member_error, error), 0.0, member_error - error)
 
 
-def check_loss(loss: LossLike, task: Task) -> Loss:
+def check_loss(loss: LossLike, task: Task) -> Metric:
     if loss is None:
         loss = "squared" if task == "regression" else "cross_entropy"
-    loss = loss if isinstance(loss, Loss) else Loss(loss)
-    if LOSSES[loss.name].task != task:
-        names = ", ".join(name for name, entry in LOSSES.items() if entry.task == task)
-        raise ValueError(f"loss {loss.name!r} does not apply to {task}; choose from {names}")
+    return check_metric(
+        Loss(loss) if isinstance(loss, str) and loss in LOSSES else loss, task, "loss"
+    )
+
+
+def check_ambiguity(loss: Metric) -> Metric:
+    if not loss.has_ambiguity:
+        raise ValueError(
+            f"metric {loss.name!r} has no ambiguity; the losses that have one are "
+            f"{', '.join(LOSSES)}"
+        )
     return loss
 
 
 def make_scorer(pool: Pool, loss: LossLike, reused: bool = True) -> Scorer:
-    """`reused` says that enough combinations will be scored to repay a costly preparation."""
+    """A scorer of errors, for which lower is better whatever the metric's direction."""
     check_pool(pool)
-    loss = check_loss(loss, pool.task)
-    scorer = LOSSES[loss.name].bind(pool, loss)
-    return speed_up(scorer) if reused else scorer
-
-
-def speed_up(scorer: Scorer) -> Scorer:
-    if isinstance(scorer, MeanScorer) and scorer.kind == kernels.SQUARE:
-        return GramScorer(scorer.terms, scorer.shares, scorer.centre)
+    metric = check_loss(loss, pool.task)
+    scorer = bind_to_pool(metric, pool, reused)
+    if metric.direction == "max":
+        scorer = MappedScorer(scorer, partial(np.subtract, metric._definition.best))
     return scorer
-
-
-def distance_to(pool: Pool, reference: Array) -> MeanScorer:
-    """The squared distance to some predictions, summed over classes."""
-    return MeanScorer(pool.predictions, pool.row_shares, kernels.SQUARE, reference)
-
-
-def _true_class(pool: Pool, columns: Array, eps: float) -> Array:
-    entries = np.arange(pool.n_rows) * pool.predictions.shape[2] + columns
-    p: Array = pool.predictions.reshape(len(pool), -1).take(entries, axis=1)
-    np.clip(p, eps, 1, out=p)
-    return p
-
-
-def _cross_entropy(pool: Pool, loss: Loss) -> Scorer:
-    run = 1 if pool.sample_weight is not None else -200 // np.log10(loss.eps)
-    terms = _true_class(pool, pool.targets, loss.eps)
-    return MeanScorer(terms, pool.row_shares, kernels.LOG, parameter=run)
-
-
-def _hinge(pool: Pool, loss: Loss) -> Scorer:
-    if pool.predictions.shape[2] != 2:
-        raise ValueError(
-            f"loss 'hinge' needs two classes, since it scores their log odds; "
-            f"the pool has {pool.predictions.shape[2]}"
-        )
-    odds = _true_class(pool, pool.targets, loss.eps)
-    odds /= _true_class(pool, 1 - pool.targets, loss.eps)
-    return MeanScorer(np.log(odds, out=odds), pool.row_shares, kernels.HINGE)
-
-
-def _brier(pool: Pool, _: Loss) -> Scorer:
-    return distance_to(pool, 1.0 * (pool.targets[:, None] == np.arange(pool.predictions.shape[2])))
-
-
-def _of_residuals(kind: int) -> Callable[[Pool, Loss], Scorer]:
-    return lambda pool, loss: MeanScorer(
-        pool.predictions, pool.row_shares, kind, pool.targets, loss.quantile
-    )
-
-
-class _Entry(NamedTuple):
-    summary: str
-    task: Task
-    bind: Callable[[Pool, Loss], Scorer]
-
-
-LOSSES = {
-    "cross_entropy": _Entry(
-        "Minus the log of the true class's mean probability", "classification", _cross_entropy
-    ),
-    "zero_one": _Entry(
-        "Share of rows that the weighted vote gets wrong",
-        "classification",
-        lambda pool, _: VoteScorer(pool),
-    ),
-    "brier": _Entry("Squared distance to the one-hot target", "classification", _brier),
-    "hinge": _Entry("Hinge loss of the mean log odds; two classes", "classification", _hinge),
-    "squared": _Entry("Squared residual", "regression", _of_residuals(kernels.SQUARE)),
-    "log_cosh": _Entry("Log of the residual's cosh", "regression", _of_residuals(kernels.LOG_COSH)),
-    "quantile": _Entry(
-        "Pinball loss, of the median by default", "regression", _of_residuals(kernels.PINBALL)
-    ),
-}

@@ -9,7 +9,7 @@ from scipy.special import entr
 from evoens._ties import ROUNDING
 from evoens._types import Array
 from evoens.measures import kernels
-from evoens.measures.scorers import blocks, products
+from evoens.measures.scorers import blocks, check_pairs, products
 from evoens.pool import Pool
 
 _FEW_CLASSES = 5  # beyond this, counting pairs of labels beats a product per pair of classes
@@ -42,8 +42,9 @@ def correlation(pool: Pool) -> Array:
 
 
 def agreement(pool: Pool) -> Array:
+    check_pairs(len(pool), matrices=6)
     total = np.zeros((len(pool), len(pool)))
-    for c in range(pool.predictions.shape[2]):
+    for c in range(pool.n_classes):
         total += _both(pool, _predicts(pool, c))
     return total
 
@@ -53,9 +54,9 @@ def label_disagreement(pool: Pool) -> Array:
 
 
 def kappa(pool: Pool) -> Array:
-    class_shares = _class_shares(pool)
+    observed, class_shares = agreement(pool), _class_shares(pool)
     chance = class_shares @ class_shares.T
-    return ratio(agreement(pool) - chance, 1 - chance, 1)
+    return ratio(observed - chance, 1 - chance, 1)
 
 
 def nvi(pool: Pool) -> Array:
@@ -70,7 +71,8 @@ def normalised_variation(first: Array, second: Array, joint: Array) -> Array:
 
 
 def _joint_entropies(pool: Pool) -> Array:
-    n_classes = pool.predictions.shape[2]
+    n_classes = pool.n_classes
+    check_pairs(len(pool), matrices=6 + (n_classes <= _FEW_CLASSES) * n_classes**2)
     if n_classes > _FEW_CLASSES:
         return kernels.joint_entropies(pool.labels, pool.row_shares, n_classes)
     # The last class follows from the margins, so two classes need a single product.
@@ -90,6 +92,7 @@ def _joint_entropies(pool: Pool) -> Array:
 
 def _outcomes(pool: Pool) -> tuple[Array, Array, Array, Array]:
     """The shares of rows with both right, only the first, only the second, and neither."""
+    check_pairs(len(pool), matrices=9)
     neither = double_fault(pool)
     wrong = neither.diagonal()
     first_only = _snapped(wrong - neither)
@@ -102,7 +105,7 @@ def _snapped(shares: Array) -> Array:
 
 
 def _class_shares(pool: Pool) -> Array:
-    n_classes = pool.predictions.shape[2]
+    n_classes = pool.n_classes
     return np.array([np.bincount(own, pool.row_shares, n_classes) for own in pool.labels])
 
 

@@ -1,6 +1,6 @@
-"""A loss bound to a pool, which scores many combinations of its members quickly."""
+"""A metric bound to a pool, which scores many combinations of its members quickly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Protocol
 
@@ -12,9 +12,12 @@ from evoens.measures import kernels
 from evoens.pool import Pool
 
 _BLOCK = 2**21  # entries converted at a time, so that no copy of a whole pool is made
+_SMALL_GRAM = 2048  # members whose matrix of products is always cheap enough
 
 
 class Scorer(Protocol):
+    """Scores combinations of a pool's members. "Loss" stands for any metric's value."""
+
     @property
     def member_errors(self) -> Array:
         """Each member's own loss."""
@@ -33,16 +36,18 @@ class RunningSum:
     """The sum of counts[i] times member i's part, updated only for the counts that changed.
 
     `combine` must not hold the scorer: the cycle would keep its arrays until a garbage collection.
+    The counts and their sum are replaced together, so threads can share it.
     """
 
     def __init__(self, combine: Callable[[Array], Array], n_members: int) -> None:
-        self._combine, self._counts = combine, np.zeros(n_members)
-        self._total = combine(self._counts)
+        self._combine = combine
+        self._last = np.zeros(n_members), combine(np.zeros(n_members))
 
     def at(self, counts: Array) -> Array:
-        self._total += self._combine(counts - self._counts)
-        self._counts = counts.astype(float)
-        return self._total
+        last_counts, last_total = self._last
+        total: Array = last_total + self._combine(counts - last_counts)
+        self._last = counts.astype(float), total
+        return total
 
 
 class MeanScorer:
@@ -95,8 +100,9 @@ class MeanScorer:
 
 
 def _combine(terms: Array, counts: Array) -> Array:
-    changed = np.flatnonzero(counts)
-    total: Array = counts[changed] @ terms[changed]
+    total = np.zeros(terms.shape[1])
+    for member in counts.nonzero()[0]:
+        total += counts[member] * terms[member]
     return total
 
 
@@ -132,7 +138,7 @@ class VoteScorer:
 
     def __init__(self, pool: Pool) -> None:
         self.labels, self.targets, self.shares = pool.labels, pool.targets, pool.row_shares
-        n_classes = pool.predictions.shape[2]
+        n_classes = pool.n_classes
         self.is_target = self.targets[:, None] == np.arange(n_classes)
         self._everyone = np.arange(len(pool))
         self.tally = partial(kernels.tally, self.labels, n_classes=n_classes)
@@ -149,12 +155,12 @@ class VoteScorer:
         return np.array([self.shares @ self.row_losses(self.tally(w)) for w in weights])
 
     def with_each(self, counts: Array) -> Array:
-        table = kernels.vote_changes(self.votes.at(counts), self.targets, self.shares, 1.0)
+        table = kernels.vote_changes(self.votes.at(counts).copy(), self.targets, self.shares, 1.0)
         return kernels.sum_by_label(table, self.labels, self._everyone)
 
     def without_each(self, members: Array) -> Array:
         votes = self.votes.at(np.bincount(members, minlength=len(self.labels)))
-        table = kernels.vote_changes(votes, self.targets, self.shares, -1.0)
+        table = kernels.vote_changes(votes.copy(), self.targets, self.shares, -1.0)
         return kernels.sum_by_label(table, self.labels, members)
 
     def sum_over_rows(self, if_right: Array | float, if_wrong: Array | float) -> Array:
@@ -162,6 +168,72 @@ class VoteScorer:
         right, wrong = (self.shares * if_right)[:, None], (self.shares * if_wrong)[:, None]
         table = np.where(self.is_target, right, wrong)
         return kernels.sum_by_label(table, self.labels, self._everyone)
+
+
+class PredictionScorer:
+    """For any metric: forms each combined prediction, and hands it to `measure`."""
+
+    def __init__(self, predictions: Array, measure: Callable[[Array], float]) -> None:
+        self.terms, self._shape = predictions.reshape(len(predictions), -1), predictions.shape[1:]
+        self._measure = measure
+
+    @cached_property
+    def member_errors(self) -> Array:
+        return self._each(term.astype(float) for term in self.terms)
+
+    def errors(self, weights: Array) -> Array:
+        return self._each(kernels.weighted_sum(self.terms, row) for row in weights)
+
+    def with_each(self, counts: Array) -> Array:
+        total, size = kernels.weighted_sum(self.terms, counts), counts.sum() + 1
+        return self._each((total + term) / size for term in self.terms)
+
+    def without_each(self, members: Array) -> Array:
+        # Summed afresh: taking a member back out would leave rounding that breaks ties.
+        counts = np.bincount(members, minlength=len(self.terms))
+        others = (counts - (np.arange(len(counts)) == member) for member in members)
+        return self._each(kernels.weighted_sum(self.terms, c / c.sum()) for c in others)
+
+    def _each(self, predictions: Iterable[Array]) -> Array:
+        return np.array([self._measure(flat.reshape(self._shape)) for flat in predictions])
+
+
+class MappedScorer:
+    """A function of another scorer's values."""
+
+    def __init__(self, scorer: Scorer, function: Callable[[Array], Array]) -> None:
+        self.scorer, self.function = scorer, function
+
+    @property
+    def member_errors(self) -> Array:
+        return self.function(self.scorer.member_errors)
+
+    def errors(self, weights: Array) -> Array:
+        return self.function(self.scorer.errors(weights))
+
+    def with_each(self, counts: Array) -> Array:
+        return self.function(self.scorer.with_each(counts))
+
+    def without_each(self, members: Array) -> Array:
+        return self.function(self.scorer.without_each(members))
+
+
+def speed_up(scorer: Scorer) -> Scorer:
+    """The same scorer, prepared for many calls where that takes no more memory than the pool."""
+    if isinstance(scorer, MappedScorer):
+        return MappedScorer(speed_up(scorer.scorer), scorer.function)
+    if isinstance(scorer, MeanScorer) and scorer.kind == kernels.SQUARE:
+        n_members, n_entries = scorer.terms.shape
+        if n_members <= max(_SMALL_GRAM, n_entries):
+            return GramScorer(scorer.terms, scorer.shares, scorer.centre)
+    return scorer
+
+
+def check_pairs(n_members: int, matrices: float) -> None:
+    """Refuse work that holds this many (members, members) matrices if memory cannot."""
+    n_bytes = int(matrices * 8 * n_members**2)
+    if n_bytes > 2**24:  # asking the system costs more than a small matrix does
+        check_memory(f"the matrices of all pairs of {n_members:,} members", n_bytes)
 
 
 def blocks(shape: tuple[int, ...]) -> list[slice]:
@@ -172,7 +244,7 @@ def blocks(shape: tuple[int, ...]) -> list[slice]:
 
 def products(columns: Callable[[slice], Array], shape: tuple[int, ...]) -> Array:
     """A @ A.T, where `columns` makes A a block at a time."""
-    check_memory(f"a matrix of all pairs of {shape[0]:,} members", 3 * 8 * shape[0] ** 2)
+    check_pairs(shape[0], matrices=3)
     total = np.zeros((shape[0], shape[0]))
     for block in map(columns, blocks(shape)):
         total += block @ block.T

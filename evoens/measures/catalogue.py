@@ -1,0 +1,118 @@
+"""The named metrics, the losses among them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+import numpy as np
+
+from evoens._types import Array, Direction, Task
+from evoens.measures import labels, means
+from evoens.measures.ranking import MeanOverClasses, OneAgainstRest
+from evoens.measures.scorers import Scorer
+from evoens.pool import Pool, encode
+
+if TYPE_CHECKING:
+    from evoens.measures.metrics import Metric
+
+Measure: TypeAlias = Callable[[Array], float]  # the value of one prediction on known rows
+
+
+class Definition(NamedTuple):
+    """What a metric is. It gives `scorer` or `measure`, and `Metric` derives the other.
+
+    Both take a pool and the `Metric`, for its settings. `scorer` works on the pool's members.
+    `measure` reads only its rows, and scores one prediction at a time. With `second_class_only`,
+    a prediction for two classes reaches it as the second class's probabilities.
+    """
+
+    summary: str
+    task: Task | None
+    direction: Direction = "min"
+    scorer: Callable[[Pool, "Metric"], Scorer] | None = None
+    measure: Callable[[Pool, "Metric"], Measure] | None = None
+    second_class_only: bool = True
+    reads_labels: bool = False
+    has_ambiguity: bool = False
+    compiled_measure: Callable[[Pool, "Metric"], Measure] | None = None  # quicker, once compiled
+    best: float = 0.0  # the value from which the error of a metric to maximise is counted
+
+
+def positive_column(rows: Pool, metric: "Metric") -> int | None:
+    """The positive class: the metric's own, else the second of two, else none."""
+    if metric.positive is None or rows.classes is None:
+        return 1 if rows.n_classes == 2 else None
+    return int(encode(np.array([metric.positive]), rows.classes, "positive")[0])
+
+
+def class_scores(prediction: Array, column: int) -> Array:
+    """One class's probabilities, from all classes' or from those of the second of two."""
+    if prediction.ndim == 2:
+        return prediction[:, column]
+    return prediction if column == 1 else 1 - prediction
+
+
+def _loss(summary: str, task: Task, scorer: Callable[[Pool, "Metric"], Scorer]) -> Definition:
+    return Definition(summary, task, scorer=scorer, has_ambiguity=True)
+
+
+def _of_ranking(summary: str, formula: Callable[[OneAgainstRest, Array], float]) -> Definition:
+    measure = partial(_measure_ranking, formula)
+    return Definition(summary, "classification", "max", measure=measure, best=1)
+
+
+def _measure_ranking(
+    formula: Callable[[OneAgainstRest, Array], float], rows: Pool, metric: "Metric"
+) -> Measure:
+    column = positive_column(rows, metric)
+    if column is None:
+        return MeanOverClasses(formula, rows.targets, rows.sample_weight)
+    ranking = OneAgainstRest(rows.targets == column, rows.sample_weight)
+    return partial(_rank_by_class, partial(formula, ranking), column)
+
+
+def _rank_by_class(of_scores: Measure, column: int, prediction: Array) -> float:
+    return of_scores(class_scores(prediction, column))
+
+
+def _of_labels(summary: str, formula: Callable[[labels.Counts], Array]) -> Definition:
+    def measure(rows: Pool, metric: "Metric") -> Measure:
+        return labels.CountMeasure(formula, rows, positive_column(rows, metric), metric.threshold)
+
+    return Definition(summary, "classification", "max", measure=measure, reads_labels=True, best=1)
+
+
+DEFINITIONS = {
+    "roc_auc": _of_ranking("Area under the ROC curve", OneAgainstRest.roc_auc)._replace(
+        compiled_measure=partial(_measure_ranking, OneAgainstRest.compiled_roc_auc)
+    ),
+    "average_precision": _of_ranking(
+        "Mean precision at each positive row's score", OneAgainstRest.average_precision
+    ),
+    "log_loss": Definition(
+        "Minus the log of the true class's probability", "classification", scorer=means.log_loss
+    ),
+    "accuracy": _of_labels("Share of rows whose most probable class is right", labels.accuracy),
+    "balanced_accuracy": _of_labels("Mean of the classes' recalls", labels.balanced_accuracy),
+    "recall": _of_labels("Share of positive rows that are found", labels.recall),
+    "precision": _of_labels("Share of the rows called positive that are", labels.precision),
+    "f1": _of_labels("Harmonic mean of precision and recall", labels.f1),
+    "f1_macro": _of_labels("Mean of the classes' F1 scores", labels.f1_macro),
+    "mcc": _of_labels("Matthews correlation coefficient", labels.mcc),
+    "mae": Definition("Mean absolute residual", "regression", scorer=means.mae),
+    "rmse": Definition("Root of the mean squared residual", "regression", scorer=means.rmse),
+    "r2": Definition("Share of the variance explained", "regression", "max", means.r2, best=1),
+    "cross_entropy": _loss(
+        "Minus the log of the true class's mean probability", "classification", means.cross_entropy
+    ),
+    "zero_one": _loss(
+        "Share of rows that the weighted vote gets wrong", "classification", means.zero_one
+    ),
+    "brier": _loss("Squared distance to the one-hot target", "classification", means.brier),
+    "hinge": _loss("Hinge loss of the mean log odds; two classes", "classification", means.hinge),
+    "squared": _loss("Squared residual", "regression", means.squared),
+    "log_cosh": _loss("Log of the residual's cosh", "regression", means.log_cosh),
+    "quantile": _loss("Pinball loss, of the median by default", "regression", means.quantile),
+}
+LOSSES = {name: entry for name, entry in DEFINITIONS.items() if entry.has_ambiguity}
+ALIASES = {"auc": "roc_auc", "absolute": "mae"}  # what a study's columns call them
