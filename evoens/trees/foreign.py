@@ -4,6 +4,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
@@ -66,4 +67,6 @@ class ForeignGrower:
     def _fit(self, rows: Array, seed: int) -> Model:
         model = clone(self.learner).set_params(**dict.fromkeys(self._unseeded, seed))
         extra = {} if self.sample_weight is None else {"sample_weight": self.sample_weight[rows]}
-        return model.fit(take_rows(self.X, rows), self.y[rows], **extra)
+        # With routing on, a bagging learner would repeat rows instead of weighting them.
+        with config_context(enable_metadata_routing=False):
+            return model.fit(take_rows(self.X, rows), self.y[rows], **extra)

@@ -47,8 +47,23 @@ IMPURITIES = {
 class Impurity:
     """A named impurity with its parameters, or any Python function of p. Call it to evaluate it.
 
-    `positive_weight` applies the class-weight transform: the tree splits as if each positive row
-    counted that many times, while its leaves keep the raw class shares.
+    Parameters
+    ----------
+    function : str or callable, default="gini"
+        A name in `IMPURITIES`, or a function of p, the positive class's share of a node.
+    a, b : float, optional
+        The exponents of "beta". "power" has only `a`.
+    m : float, optional
+        The share at which "h_m" and "off_centred" peak.
+    positive_weight : float, default=1.0
+        The class-weight transform: a tree splits as if each positive row counted this many times,
+        while its leaves keep the raw class shares.
+
+    Examples
+    --------
+    >>> from evoens.trees import Impurity
+    >>> Impurity("power", a=3)([0, 0.5, 1]).tolist()
+    [0.0, 0.375, 0.0]
     """
 
     function: str | OfShare = "gini"
@@ -72,10 +87,12 @@ class Impurity:
 
     @property
     def own_function(self) -> OfShare | None:
+        """The Python function, or None for a named impurity."""
         return self.function if callable(self.function) else None
 
     @property
     def any_classes(self) -> bool:
+        """Whether it applies to more than two classes."""
         return self.function in ("gini", "entropy") and self.positive_weight == 1
 
     @property

@@ -32,8 +32,26 @@ T = TypeVar("T")
 class TreeLearner:
     """The settings of a compiled CART learner. Trees are unpruned and on all features by default.
 
-    `max_features` is how many features each split draws: a count, a share, "sqrt" or "log2".
-    `positive` is the label whose share an impurity calls p, by default the second of two.
+    Parameters
+    ----------
+    impurity : str, Impurity or function of the positive share p, default="gini"
+        What the splits reduce in classification. Regression splits by variance.
+    max_depth : int, optional
+        The most splits from the root to a leaf.
+    min_samples_leaf : int, default=1
+        The fewest rows in a leaf.
+    max_features : int, float or {"sqrt", "log2"}, optional
+        How many features each split draws: a count, a share, or by default all.
+    positive : label, optional
+        The label whose share an impurity calls p; by default the second of two.
+
+    Examples
+    --------
+    >>> from evoens.trees import TreeLearner
+    >>> X, y = [[0], [1], [2], [3]], ["low", "low", "high", "high"]
+    >>> trees = TreeLearner(max_depth=1).grow(X, y, counts=[[1, 1, 1, 1], [2, 0, 0, 1]])
+    >>> trees.predict([[0.5], [2.5]]).tolist()
+    ['low', 'high']
     """
 
     impurity: ImpurityLike = "gini"
@@ -52,9 +70,27 @@ class TreeLearner:
         sample_weight: ArrayLike | None = None,
         seeds: ArrayLike | None = None,
     ) -> Ensemble:
-        """One tree for each row of `counts`, which says how often it takes each row of X.
+        """Grow several trees, each on its own sample of the rows.
 
-        The members are scikit-learn trees. `seeds` settle ties and feature draws, one per tree.
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, features)
+            The training rows, as numbers. They may have missing values.
+        y : array-like of shape (rows,)
+            Their labels or values.
+        counts : array-like of shape (trees, rows)
+            How often each tree takes each row.
+        task : {"classification", "regression"}, default="classification"
+            What `y` holds.
+        sample_weight : array-like of shape (rows,), optional
+            The weight of each row, in every tree.
+        seeds : array-like of int of shape (trees,), optional
+            What settles each tree's ties and feature draws; by default its position.
+
+        Returns
+        -------
+        Ensemble
+            The trees, as fitted scikit-learn trees with equal weights.
         """
         return Grower(self, X, y, task, sample_weight).ensemble(counts, seeds)
 

@@ -7,11 +7,12 @@ from evoens._types import Array, Table
 from evoens.models import Ensemble
 from evoens.models.nodes import leaf_ranks
 
-_TREES = 12  # that are asked which rows are neighbours
-_REACH = 10  # how many places apart in a tree's order of leaves two neighbours may be
-_STRANGERS = 0.1  # the share of partners that are any row at all
-_WAY = 0.3  # the most that a row moves towards its partner, and each column's spread around that
-_MOST_CELLS = 2**25
+_NEIGHBOUR_TREES = 12  # that are asked which rows are neighbours
+_MAX_PLACES_APART = 10  # for two neighbours, in a tree's order of leaves
+_RANDOM_PARTNER_SHARE = 0.1
+_MAX_STEP_TO_NEIGHBOUR = 0.3  # as a share of the way there
+_STEP_SPREAD = 0.3  # of each column's own step, around the row's
+_MAX_CELLS = 2**25
 
 
 def near(trees: Ensemble, X: Table, n: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
@@ -20,29 +21,15 @@ def near(trees: Ensemble, X: Table, n: int, rng: np.random.Generator) -> tuple[A
     Every value is one that its column has in X, so codes stay codes. One-hot columns move
     together, and each row keeps its own missing values.
     """
-    most = max(1, _MOST_CELLS // X.shape[1])
+    most = max(1, _MAX_CELLS // X.shape[1])
     used = rng.permutation(X.shape[0])[:most]
     X = X[used].toarray() if sparse.issparse(X) else X[used]
     starts, partners = _neighbours(trees, X, min(n, most), rng)
-    way, rows = (
-        rng.uniform(0, _WAY, len(starts)),
-        np.empty((X.shape[1], len(starts)), dtype=X.dtype),
-    )
-    taken = None  # the rows with a 1 in the current run of one-hot columns
-    for column, new in zip(X.T, rows, strict=True):
-        values, ranks = np.unique(column, return_inverse=True)
-        flag = ((values == 0) | (values == 1) | np.isnan(values)).all()
-        if taken is None or not flag or (taken & (column == 1)).any():
-            step = (way + _WAY * rng.standard_normal(len(way))).clip(0, 1)
-            taken = np.zeros(len(X), dtype=bool)
-        taken = taken | (column == 1) if flag else None
-        a, b, missing = ranks[starts], ranks[partners], np.isnan(values)
-        new[:] = values[
-            np.where(missing[a] | missing[b], a, np.rint(a + (b - a) * step).astype(int))
-        ]
+    rows = _move_towards(X, starts, partners, rng)
     # Like rows side by side take like branches, which makes running them through trees faster.
-    order = np.argsort(trees.subset(np.arange(len(trees)) < 1).leaves(rows.T)[0], kind="stable")
-    return np.ascontiguousarray(rows.T[order]), used[starts[order]], used[partners[order]]
+    first_tree = trees.subset(np.arange(len(trees)) < 1)
+    order = np.argsort(first_tree.leaves(rows)[0], kind="stable")
+    return np.ascontiguousarray(rows[order]), used[starts[order]], used[partners[order]]
 
 
 def stack(blocks: list[Table]) -> Table:
@@ -51,16 +38,36 @@ def stack(blocks: list[Table]) -> Table:
     return sparse.vstack([sparse.csr_matrix(block) for block in blocks], "csr")
 
 
+def _move_towards(X: Array, starts: Array, partners: Array, rng: np.random.Generator) -> Array:
+    """Rows that are part of the way from each start to its partner, by rank in each column."""
+    row_steps = rng.uniform(0, _MAX_STEP_TO_NEIGHBOUR, len(starts))
+    new_columns = np.empty((X.shape[1], len(starts)), dtype=X.dtype)
+    hot = None  # the rows with a 1 in the current run of one-hot columns
+    for column, new_column in zip(X.T, new_columns, strict=True):
+        values, ranks = np.unique(column, return_inverse=True)
+        missing = np.isnan(values)
+        binary = ((values == 0) | (values == 1) | missing).all()
+        if hot is None or not binary or (hot & (column == 1)).any():
+            steps = (row_steps + _STEP_SPREAD * rng.standard_normal(len(starts))).clip(0, 1)
+            hot = np.zeros(len(X), dtype=bool)
+        hot = hot | (column == 1) if binary else None
+        start, end = ranks[starts], ranks[partners]
+        between = np.rint(start + (end - start) * steps).astype(int)
+        new_column[:] = values[np.where(missing[start] | missing[end], start, between)]
+    return new_columns.T
+
+
 def _neighbours(trees: Ensemble, X: Array, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """`n` rows, and for each one that lies near it in some tree.
 
     Trees know which features matter, and need no scaling, categories or missing values resolved.
     """
-    few, n_rows = trees.subset(np.arange(len(trees)) < _TREES), len(X)
+    few, n_rows = trees.subset(np.arange(len(trees)) < _NEIGHBOUR_TREES), len(X)
     pairs = zip(few.models, few.leaves(X), strict=True)
     leaves = np.array([leaf_ranks(tree)[reached] for tree, reached in pairs])
     orders = np.argsort(leaves + rng.random(leaves.shape), axis=1)
     tree, place = rng.integers(len(leaves), size=n), rng.integers(n_rows, size=n)
-    nearby = place + rng.integers(1, _REACH + 1, n) * rng.choice([-1, 1], n)
-    nearby = np.where(rng.random(n) < _STRANGERS, rng.integers(n_rows, size=n), nearby)
+    nearby = place + rng.integers(1, _MAX_PLACES_APART + 1, n) * rng.choice([-1, 1], n)
+    at_random = rng.random(n) < _RANDOM_PARTNER_SHARE
+    nearby = np.where(at_random, rng.integers(n_rows, size=n), nearby)
     return orders[tree, place], orders[tree, np.abs(nearby).clip(max=n_rows - 1)]
