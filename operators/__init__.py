@@ -1,9 +1,14 @@
-"""Sampling, mutation and crossover for each kind of genome.
+"""Spaces of genomes, each with its sampling, mutation and crossover.
 
 Every operator takes a batch of genomes, stacked along the first axis, and a NumPy generator.
-It returns new arrays and leaves its input alone.
+It returns new arrays and leaves its input alone. The modules `subsets`, `strings` and `vectors`
+hold the same operators as plain functions.
 """
 
 from evoens.operators import strings, subsets, vectors
+from evoens.operators.bits import Strings, Subset
+from evoens.operators.box import Box
+from evoens.operators.product import Product
+from evoens.operators.space import Space
 
-__all__ = ["strings", "subsets", "vectors"]
+__all__ = ["Box", "Product", "Space", "Strings", "Subset", "strings", "subsets", "vectors"]

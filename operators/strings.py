@@ -11,9 +11,19 @@ __all__ = ["Strata", "crossover"]
 
 
 class Strata:
-    """Strings with round(sampling_rate * rows) ones, shared among the classes of `labels`.
+    """Strings with round(sampling_rate * rows) ones, shared among the classes.
 
-    `quotas` holds the ones of each class, in sorted label order.
+    Parameters
+    ----------
+    labels : array-like of shape (rows,)
+        The class of each row.
+    sampling_rate : float
+        The share of the rows that each string marks.
+
+    Attributes
+    ----------
+    quotas : ndarray
+        The ones of each class, in sorted label order.
     """
 
     def __init__(self, labels: ArrayLike, sampling_rate: float) -> None:
@@ -25,7 +35,22 @@ class Strata:
         self._starts = np.concatenate([[0], np.cumsum(sizes)])
 
     def sample(self, n: int, size: int, rng: np.random.Generator) -> Array:
-        """`n` genomes of `size` strings each."""
+        """Draw random genomes.
+
+        Parameters
+        ----------
+        n : int
+            How many.
+        size : int
+            The number of strings in each.
+        rng : numpy.random.Generator
+            The source of all randomness.
+
+        Returns
+        -------
+        ndarray of shape (n, size, rows)
+            The genomes.
+        """
         shape = (check_count("n", n, least=0), check_count("size", size), len(self._rows))
         genomes = np.zeros(shape, dtype=bool)
         strings = genomes.reshape(-1, len(self._rows))
@@ -33,13 +58,37 @@ class Strata:
         return genomes
 
     def mutate(self, genomes: ArrayLike, rng: np.random.Generator) -> Array:
-        """Pick from one to all strings; redraw them, or swap bits inside each class."""
+        """Pick from one to all strings; redraw them, or swap bits inside each class.
+
+        Parameters
+        ----------
+        genomes : array-like of shape (n, strings, rows)
+            The parents.
+        rng : numpy.random.Generator
+            The source of all randomness.
+
+        Returns
+        -------
+        ndarray
+            One child of each genome.
+        """
         children = self._checked(genomes).copy()
         _mutate(children, self._rows.copy(), self._starts, self.quotas, stream_from(rng))
         return children
 
     def holds(self, genomes: ArrayLike) -> Array:
-        """Whether all strings of each genome have the class quotas."""
+        """Check the class quotas.
+
+        Parameters
+        ----------
+        genomes : array-like of shape (n, strings, rows)
+            The genomes.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Whether all strings of each genome have them.
+        """
         grouped = self._checked(genomes)[..., self._rows]
         counts = np.add.reduceat(grouped, self._starts[:-1], axis=2, dtype=np.intp)
         return np.asarray((counts == self.quotas).all(axis=(1, 2)))
@@ -54,7 +103,20 @@ class Strata:
 
 
 def crossover(a: Array, b: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Exchange each whole string between the parents with probability 1/2."""
+    """Exchange each whole string between the parents with probability 1/2.
+
+    Parameters
+    ----------
+    a, b : ndarray
+        The first and the second parent of each pair.
+    rng : numpy.random.Generator
+        The source of all randomness.
+
+    Returns
+    -------
+    tuple of two ndarrays
+        The first and the second child of each pair.
+    """
     swap = rng.random((*a.shape[:2], 1)) < 0.5
     return np.where(swap, b, a), np.where(swap, a, b)
 

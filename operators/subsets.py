@@ -18,7 +18,24 @@ __all__ = ["crossover", "mutate", "sample"]
 def sample(
     n: int | tuple[int, ...], length: int, rng: np.random.Generator, size: int | None = None
 ) -> Array:
-    """Subsets of `length` items, of shape (*n, length). A free size is drawn uniformly."""
+    """Draw random subsets. A free size is drawn uniformly.
+
+    Parameters
+    ----------
+    n : int or tuple of int
+        How many, or the shape of the batch.
+    length : int
+        The number of items.
+    rng : numpy.random.Generator
+        The source of all randomness.
+    size : int, optional
+        How many items a subset keeps. By default any number but none.
+
+    Returns
+    -------
+    ndarray of shape (..., length)
+        Booleans that mark the items kept.
+    """
     shape = (n,) if isinstance(n, int | np.integer) else n
     length = check_count("length", length)
     free = rng.integers(1, length + 1, (*shape, 1))
@@ -32,9 +49,23 @@ def sample(
 def mutate(
     genomes: ArrayLike, rng: np.random.Generator, size: int | None = None, rate: float | None = None
 ) -> Array:
-    """Flip each bit with probability `rate`, then add or drop random items to restore the size.
+    """Flip bits at random, then add or drop random items to restore the size.
 
-    The rate defaults to 2 / length, but at most 1/2.
+    Parameters
+    ----------
+    genomes : array-like of bool
+        The parents.
+    rng : numpy.random.Generator
+        The source of all randomness.
+    size : int, optional
+        How many items a subset keeps. By default any number but none.
+    rate : float, optional
+        The chance of each flip. By default 2 / length, but at most 1/2.
+
+    Returns
+    -------
+    ndarray
+        One child of each genome.
     """
     children = np.array(genomes, dtype=bool, order="C")
     rate = min(0.5, 2 / children.shape[-1]) if rate is None else check_positive("rate", rate, 1)
@@ -44,14 +75,31 @@ def mutate(
 def crossover(
     a: Array, b: Array, rng: np.random.Generator, size: int | None = None
 ) -> tuple[Array, Array]:
-    """Keep the items that the parents share, and deal the others out between two children."""
+    """Keep the items that the parents share, and deal the others out between two children.
+
+    Parameters
+    ----------
+    a, b : ndarray
+        The first and the second parent of each pair.
+    rng : numpy.random.Generator
+        The source of all randomness.
+    size : int, optional
+        How many items a subset keeps. By default any number but none.
+
+    Returns
+    -------
+    tuple of two ndarrays
+        The first and the second child of each pair.
+    """
+    a, b = np.asarray(a, dtype=bool), np.asarray(b, dtype=bool)
+    lots = rng.random(a.shape, dtype=np.float32)
     if size is None:
-        first = np.where(rng.random(a.shape) < 0.5, a, b)
+        from_first = (a & b) | ((a ^ b) & (lots < 0.5))
     else:
-        keys = np.where(a ^ b, rng.random(a.shape), 2.0 - 3.0 * a)
-        first = keys <= np.sort(keys)[..., [check_count("size", size, a.shape[-1]) - 1]]
-    second = first ^ a ^ b
-    return _vary(first.copy(), rng, size, 0.0), _vary(second.copy(), rng, size, 0.0)
+        lots -= a.view(np.int8) + b.view(np.int8)  # shared items come first, then one parent's
+        from_first = lots <= np.sort(lots)[..., check_count("size", size, a.shape[-1]) - 1, None]
+    first, second = _vary(np.array([from_first, from_first ^ a ^ b]), rng, size, 0.0)
+    return first, second
 
 
 def _vary(genomes: Array, rng: np.random.Generator, size: int | None, rate: float) -> Array:
@@ -63,17 +111,17 @@ def _vary(genomes: Array, rng: np.random.Generator, size: int | None, rate: floa
 
 @kernel
 def _flip_and_restore(subsets: Array, rate: float, least: int, most: int, stream: Array) -> None:
-    length = subsets.shape[1]
+    length, log_stay = subsets.shape[1], math.log1p(-rate)
     for s in range(len(subsets)):
-        position = -1.0
+        position, count = -1.0, np.int32(0)
+        for i in range(length):
+            count = np.int32(count + subsets[s, i])  # narrow, so that more are added at once
         while rate > 0:  # jump from flip to flip, by geometric steps
-            position += 1 + np.floor(math.log(1 - uniform(stream)) / math.log1p(-rate))
+            position += 1 + np.floor(math.log(1 - uniform(stream)) / log_stay)
             if position >= length:
                 break
             subsets[s, int(position)] ^= True
-        count = 0
-        for i in range(length):
-            count += subsets[s, i]
+            count += 1 if subsets[s, int(position)] else -1
         while not least <= count <= most:
             i = below(stream, length)
             if subsets[s, i] == (count > most):

@@ -3,6 +3,7 @@
 from evoens.problems.base import Problem
 from evoens.problems.checks import check_problem
 from evoens.problems.pattern_selection import PatternSelection
+from evoens.problems.split_selection import SplitSelection
 from evoens.problems.tree_selection import TreeSelection
 from evoens.problems.weight_optimisation import ROCOptimisation, WeightOptimisation
 
@@ -10,6 +11,7 @@ __all__ = [
     "PatternSelection",
     "Problem",
     "ROCOptimisation",
+    "SplitSelection",
     "TreeSelection",
     "WeightOptimisation",
     "check_problem",

@@ -6,19 +6,35 @@ import numpy as np
 
 from evoens._checks import check_count, make_rng
 from evoens._types import Array, Seed
-from evoens.problems.base import Checked, Problem
+from evoens.problems.base import Problem
+from evoens.problems.checked import CheckedProblem
 
 _GENERATIONS = 10
 
 
 def check_problem(problem: Problem, n: int = 8, random_state: Seed = 0) -> None:
-    """Try a problem on `n` genomes, and raise a ValueError that names its first mistake.
+    """Try a problem, and raise a ValueError that names its first mistake.
 
     It checks shapes and types, NaN, that equal seeds give equal genomes, that values repeat and do
     not depend on the batch, and that no method changes its input. Where every sampled genome is
     feasible, it takes `violation` as a property of the genome that the operators must keep.
+
+    Parameters
+    ----------
+    problem : Problem
+        What to check.
+    n : int, default=8
+        The number of genomes in a batch.
+    random_state : int or Generator, default=0
+        Draws the genomes.
+
+    Examples
+    --------
+    >>> from evoens import Pool, check_problem
+    >>> from evoens.problems import TreeSelection
+    >>> check_problem(TreeSelection(Pool([[1, 2], [3, 4], [9, 9]], [2, 3], task="regression")))
     """
-    checked, rng = Checked(problem), make_rng(random_state)
+    checked, rng = CheckedProblem(problem), make_rng(random_state)
     name, n = type(problem).__name__, check_count("n", n, least=2)
 
     def fail(method: str, fault: str) -> ValueError:
@@ -38,8 +54,8 @@ def check_problem(problem: Problem, n: int = 8, random_state: Seed = 0) -> None:
         return answers[0]
 
     genomes = repeat("sample", lambda rng: checked.sample(n, rng))
-    values = repeat("evaluate", lambda batch, _: checked.evaluate(batch), genomes)
-    if not _same(values, np.vstack([checked.evaluate(genome[None]) for genome in genomes])):
+    values = repeat("evaluate", lambda batch, _: checked.evaluate_columns(batch), genomes)
+    if not _same(values, np.vstack([checked.evaluate_columns(genome[None]) for genome in genomes])):
         raise fail("evaluate", "gives a genome values that depend on the rest of its batch")
     problem.decode(genomes[0].copy())
 
@@ -58,8 +74,11 @@ def check_problem(problem: Problem, n: int = 8, random_state: Seed = 0) -> None:
         genomes = mutated
     if not changed and len(np.unique(genomes, axis=0)) > 1:
         raise fail("mutate", "never changes a genome")
-    checked.evaluate(genomes)
+    checked.evaluate_columns(genomes)
 
 
 def _same(a: Array, b: Array) -> bool:
-    return np.allclose(a, b, rtol=1e-9, atol=1e-12) if a.dtype.kind == "f" else np.array_equal(a, b)
+    if a.dtype.kind != "f":
+        return np.array_equal(a, b)
+    # A value near 0 may be the difference of large ones, and carries their rounding.
+    return np.allclose(a, b, rtol=1e-9, atol=1e-12 * np.abs(a).max(initial=0))

@@ -2,25 +2,57 @@
 
 import numpy as np
 
-from evoens._checks import check_count, check_positive
-from evoens._ties import ROUNDING
+from evoens._checks import check_count
 from evoens._types import Array
+from evoens.measures.constraints import Constraints
 from evoens.measures.losses import LossLike
-from evoens.measures.objectives import Judge, Objective, Objectives, check_costs, check_objectives
-from evoens.operators import subsets
+from evoens.measures.objectives import Objectives
+from evoens.operators import Subset, subsets
 from evoens.pool import Pool
-from evoens.problems.base import Crossover, Mutation, Problem, cheap, check_genomes
+from evoens.problems.base import Crossover, Mutation, replaces_violation
+from evoens.problems.built_in import PoolProblem, affordable, excess
+
+__all__ = ["TreeSelection", "affordable", "excess"]
 
 
-class TreeSelection(Problem):
-    """Keep `size` members of a pool, of any kind, with equal weights (Ivascu 2023, section 5.4).
+class TreeSelection(PoolProblem):
+    """Keep some members of a pool, of any kind, with equal weights.
 
-    A genome is (members,) booleans. With `size=None` any number but none may be kept. `max_cost`
-    bounds the kept members' summed `pool.costs`. `mutation(genomes, rng)` and
-    `crossover(a, b, rng)` replace the operators of `evoens.operators.subsets`.
+    The space is a `Subset`: a genome has a boolean for each member.
+
+    Parameters
+    ----------
+    pool : Pool
+        The members' predictions on the selection rows.
+    size : int, optional
+        How many members to keep. By default any number but none.
+    objectives : sequence of str, Objective or Metric, default=("error", "ambiguity")
+        What to optimise: names in `evoens.measures.OBJECTIVES`, metrics, or functions.
+    loss : str or Metric, optional
+        The loss behind "error" and "ambiguity": by default "cross_entropy", or "squared" for
+        regression.
+    max_cost : float, optional
+        The most that the kept members' `pool.costs` may sum to.
+    constraints : sequence of Constraint, optional
+        Limits on anything that could be an objective.
+    mutation : callable, optional
+        `mutation(genomes, rng)` replaces the space's own.
+    crossover : callable, optional
+        `crossover(a, b, rng)` replaces the space's own.
+
+    References
+    ----------
+    Ivascu (2023), section 5.4.
+
+    Examples
+    --------
+    >>> from evoens import Pool, search
+    >>> from evoens.problems import TreeSelection
+    >>> pool = Pool([[1, 2], [3, 4], [9, 9]], [2, 3], task="regression")
+    >>> problem = TreeSelection(pool, size=2, objectives="error")
+    >>> problem.decode(search(problem, "one_plus_one", 50, random_state=0).best())
+    array([0.5, 0.5, 0. ])
     """
-
-    objectives: tuple[Objective, ...]
 
     def __init__(
         self,
@@ -30,77 +62,70 @@ class TreeSelection(Problem):
         loss: LossLike = None,
         *,
         max_cost: float | None = None,
+        constraints: Constraints = (),
         mutation: Mutation | None = None,
         crossover: Crossover | None = None,
     ) -> None:
-        self.objectives = check_objectives(objectives)
-        self._judge = Judge(pool, self.objectives, loss).checked()
-        self.pool, self.max_cost = pool, max_cost
+        super().__init__(objectives, constraints, mutation, crossover)
+        self._bind(pool, loss, self._columns)
         self.size = None if size is None else check_count("size", size, most=len(pool))
+        self.max_cost, self.space = max_cost, self._make_space()
         self._most = len(pool) if max_cost is None else affordable(pool, max_cost, size or 1)
-        self._mutation, self._crossover = mutation, crossover
-        steps = (self.size or self._most // 2 + 1) * pool.n_rows + 10 * len(pool)
-        self.lookahead = cheap(self.objectives, steps, most=512)
+        self._violation_unit = max_cost or 1.0
+        usual_size = self.size or self._most // 2 + 1
+        self._choose_lookahead(usual_size * pool.n_rows + 10 * len(pool), most=512)
 
     def sample(self, n: int, rng: np.random.Generator) -> Array:
-        if self.size is not None or self.max_cost is None:
-            return subsets.sample(n, len(self.pool), rng, self.size)
+        if self.size is not None or self.max_cost is None or not n:
+            return self.space.sample(n, rng)
         sizes = rng.integers(1, self._most + 1, n)
         return np.vstack([subsets.sample(1, len(self.pool), rng, size) for size in sizes])
 
-    def mutate(self, genomes: Array, rng: np.random.Generator) -> Array:
-        if self._mutation:
-            return self._mutation(genomes, rng)
-        return subsets.mutate(genomes, rng, self.size)
-
-    def crossover(
-        self, a: Array, b: Array, rng: np.random.Generator
-    ) -> tuple[Array, Array] | Array:
-        if self._crossover:
-            return self._crossover(a, b, rng)
-        return subsets.crossover(a, b, rng, self.size)
-
-    def evaluate(self, genomes: Array) -> Array:
-        genomes = check_genomes(genomes, (len(self.pool),), bool)
-        return self._judge.values(_equal_weights(genomes), genomes)
-
     def violation(self, genomes: Array) -> Array:
-        """The members too many or too few, plus the cost above `max_cost`."""
-        genomes = check_genomes(genomes, (len(self.pool),), bool)
-        amounts = np.zeros(len(genomes))
-        if self.size is not None:
-            amounts += np.abs(genomes.sum(axis=1, dtype=np.int32) - self.size)
+        """Count the members too many or too few, plus the cost above `max_cost`.
+
+        Parameters
+        ----------
+        genomes : ndarray
+            The genomes.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            0 where neither is wrong. `constraints` count on top of it.
+        """
+        amounts = self.space.violation(genomes)
         if self.max_cost is not None:
-            amounts += excess(self.pool, genomes, self.max_cost)
+            amounts += excess(self.pool, self.space._check(genomes), self.max_cost)
         return amounts
 
     def decode(self, genome: Array) -> Array:
-        """The member weights."""
-        weights: Array = _equal_weights(check_genomes([genome], (len(self.pool),), bool))[0]
+        """Give the member weights that a genome stands for.
+
+        Parameters
+        ----------
+        genome : ndarray
+            One genome.
+
+        Returns
+        -------
+        ndarray of shape (members,)
+            They sum to 1, with 0 for the dropped.
+        """
+        weights: Array = self._weights(self.space._check([genome]))[0]
         return weights
 
+    def _make_space(self) -> Subset:
+        return Subset(len(self.pool), self.size)
 
-def excess(pool: Pool, kept: Array, max_cost: float) -> Array:
-    over: Array = np.maximum(kept @ check_costs(pool) - max_cost * (1 + ROUNDING), 0)
-    return over
+    def _has_violation(self) -> bool:
+        limited = self.size is not None or self.max_cost is not None
+        return limited or replaces_violation(self, TreeSelection)
 
-
-def affordable(pool: Pool, max_cost: float, least: int = 1) -> int:
-    """The most members that `max_cost` can buy, which must be at least `least`."""
-    totals = np.sort(check_costs(pool)).cumsum()
-    most = int(np.sum(totals <= check_positive("max_cost", max_cost) * (1 + ROUNDING)))
-    if most < least:
-        raise ValueError(
-            f"max_cost {max_cost:g} is below {totals[least - 1]:g}, "
-            f"the cost of the cheapest {least} member{'s' * (least > 1)}"
-        )
-    return most
-
-
-def _equal_weights(genomes: Array) -> Array:
-    weights = genomes.astype(float)
-    sizes = weights @ np.ones(weights.shape[1])
-    if not sizes.all():
-        raise ValueError("genomes must each keep at least one member")
-    weights *= (1 / sizes)[:, None]
-    return weights
+    def _weights(self, genomes: Array) -> Array:
+        weights = genomes.view(np.uint8).astype(float)  # quicker than from booleans
+        sizes = weights @ np.ones(weights.shape[1])
+        if not sizes.all():
+            raise ValueError("genomes must each keep at least one member")
+        weights *= 1 / self.size if self.size and (sizes == self.size).all() else 1 / sizes[:, None]
+        return weights

@@ -1,48 +1,73 @@
 """How much say each member of a pool has."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 
+from evoens._checks import check_count
+from evoens._ties import ROUNDING
 from evoens._types import Array
+from evoens.measures import METRICS, Metric
+from evoens.measures.constraints import Constraints
+from evoens.measures.evaluator import ObjectiveEvaluator
 from evoens.measures.losses import LossLike
-from evoens.measures.objectives import Judge, Objective, Objectives, check_objectives
-from evoens.operators import vectors
+from evoens.measures.objectives import Objective, Objectives, check_costs
+from evoens.operators.weights import Logits, SparseWeights
 from evoens.pool import Pool, check_pool, encode
-from evoens.problems.base import Crossover, Mutation, Problem, cheap, check_genomes
+from evoens.problems.base import Crossover, Mutation
+from evoens.problems.built_in import PoolProblem, affordable
+
+_COUNT_MEMBERS = ("size", "cost")  # objectives that change only if members are dropped
+_RATES = ("false_positive_rate", "false_negative_rate")
 
 
-class _VectorProblem(Problem):
-    objectives: tuple[Objective, ...]
+class WeightOptimisation(PoolProblem):
+    """Weight the members of a pool, and drop some if that is asked for.
 
-    def __init__(
-        self, pool: Pool, length: int, mutation: Mutation | None, crossover: Crossover | None
-    ) -> None:
-        self.pool, self._length = pool, length
-        self._mutation, self._crossover = mutation or vectors.mutate, crossover or vectors.crossover
-        self.lookahead = cheap(self.objectives, len(pool) * pool.n_rows, most=64)
+    The space is a `Box` with a gene for each member, and the weights are the genes' softmax. In
+    the sparse form they are the positive genes, scaled to sum to 1, and the other members are
+    dropped. So are the lightest ones, until `size` and `max_cost` are met.
 
-    def sample(self, n: int, rng: np.random.Generator) -> Array:
-        return vectors.sample(n, self._length, rng)
+    Parameters
+    ----------
+    pool : Pool
+        The members' predictions on the selection rows.
+    objectives : sequence of str, Objective or Metric, default=("error", "ambiguity")
+        What to optimise: names in `evoens.measures.OBJECTIVES`, metrics, or functions.
+    loss : str or Metric, optional
+        The loss behind "error" and "ambiguity": by default "cross_entropy", or "squared" for
+        regression.
+    size : int, optional
+        The most members to keep.
+    max_cost : float, optional
+        The most that the kept members' `pool.costs` may sum to.
+    sparse : bool, optional
+        Whether members can be dropped. By default they can if there is a `size` or a `max_cost`,
+        or if "size" or "cost" is an objective or has a constraint.
+    constraints : sequence of Constraint, optional
+        Limits on anything that could be an objective.
+    mutation : callable, optional
+        `mutation(genomes, rng)` replaces the space's own.
+    crossover : callable, optional
+        `crossover(a, b, rng)` replaces the space's own.
 
-    def mutate(self, genomes: Array, rng: np.random.Generator) -> Array:
-        return self._mutation(genomes, rng)
+    References
+    ----------
+    Ivascu (2023), section 4.5.
 
-    def crossover(
-        self, a: Array, b: Array, rng: np.random.Generator
-    ) -> tuple[Array, Array] | Array:
-        return self._crossover(a, b, rng)
-
-    def _weights(self, genomes: Array) -> Array:
-        genes = check_genomes(genomes, (self._length,), float)[:, : len(self.pool)]
-        return np.ascontiguousarray(softmax(genes, axis=1))
-
-
-class WeightOptimisation(_VectorProblem):
-    """Weight every member of a pool (Ivascu 2023, section 4.5).
-
-    A genome is (members,) floats, whose softmax gives the weights. `mutation(genomes, rng)` and
-    `crossover(a, b, rng)` replace the operators of `evoens.operators.vectors`.
+    Examples
+    --------
+    >>> from evoens import Pool, search
+    >>> from evoens.problems import WeightOptimisation
+    >>> pool = Pool([[0, 0], [4, 4], [9, 0]], [1, 1], task="regression")
+    >>> problem = WeightOptimisation(pool, "error", size=2)
+    >>> problem.decode(search(problem, "one_plus_one", 2000, random_state=0).best()).round(2)
+    array([0.75, 0.25, 0.  ])
     """
+
+    sparse = False
 
     def __init__(
         self,
@@ -50,28 +75,118 @@ class WeightOptimisation(_VectorProblem):
         objectives: Objectives = ("error", "ambiguity"),
         loss: LossLike = None,
         *,
+        size: int | None = None,
+        max_cost: float | None = None,
+        sparse: bool | None = None,
+        constraints: Constraints = (),
         mutation: Mutation | None = None,
         crossover: Crossover | None = None,
     ) -> None:
-        self.objectives = check_objectives(objectives)
-        self._judge = Judge(pool, self.objectives, loss).checked()
-        super().__init__(pool, len(pool), mutation, crossover)
+        super().__init__(objectives, constraints, mutation, crossover)
+        self._bind(pool, loss, self._columns)
+        self.size = None if size is None else check_count("size", size, most=len(pool))
+        self.max_cost, limited = max_cost, size is not None or max_cost is not None
+        if sparse is None:
+            sparse = limited or any(column.name in _COUNT_MEMBERS for column in self._columns)
+        elif limited and not sparse:
+            raise ValueError("size and max_cost drop members, which sparse=False forbids")
+        self.sparse = bool(sparse)
+        self.space = self._make_space()
+        self._choose_lookahead(len(pool) * pool.n_rows, most=64)
 
-    def evaluate(self, genomes: Array) -> Array:
-        return self._judge.values(self._weights(genomes), np.asarray(genomes))
+    def mutate(self, genomes: Array, rng: np.random.Generator) -> Array:
+        if self.sparse and self._mutation is None:  # so that no change is spent on a dropped member
+            genomes = self.encode(self._weights(self.space._check(genomes)))
+        return super().mutate(genomes, rng)
 
     def decode(self, genome: Array) -> Array:
-        """The member weights."""
-        weights: Array = self._weights(np.array([genome]))[0]
+        """Give the member weights that a genome stands for.
+
+        Parameters
+        ----------
+        genome : ndarray
+            One genome.
+
+        Returns
+        -------
+        ndarray of shape (members,)
+            They sum to 1, with 0 for the dropped.
+        """
+        weights: Array = self._weights(self.space._check([genome]))[0]
         return weights
 
+    def encode(self, weights: ArrayLike) -> Array:
+        """Turn member weights into genomes, such as the `initial` ones of a search.
 
-class ROCOptimisation(_VectorProblem):
-    """Trade false positives against false negatives (Ivascu 2023, section 6.2.2).
+        Parameters
+        ----------
+        weights : array-like of shape (n, members) or (members,)
+            In any scale, with 0 for the dropped.
 
-    A row is called positive when the weighted probability of `positive`, by default the second
-    class, exceeds the threshold. A genome is a float per member, whose softmax gives the weights,
-    and one more whose sigmoid is the threshold, unless a `threshold` is fixed.
+        Returns
+        -------
+        ndarray
+            Genomes of the same shape. Unless the problem is sparse, a dropped member keeps a
+            weight that is too small to matter.
+        """
+        assert isinstance(self.space, Logits | SparseWeights)
+        return self.space.genes(np.asarray(weights, dtype=float))
+
+    def _make_space(self) -> Logits | SparseWeights:
+        if not self.sparse:
+            return Logits(len(self.pool))
+        most = len(self.pool) if self.max_cost is None else affordable(self.pool, self.max_cost)
+        return SparseWeights(len(self.pool), min(most, self.size or most))
+
+    def _pruning_settings(self) -> dict[str, Any]:
+        return super()._pruning_settings() | {"size": None}  # here it is only an upper limit
+
+    def _weights(self, genomes: Array) -> Array:
+        if not self.sparse:
+            return np.ascontiguousarray(softmax(genomes, axis=1))
+        if self.max_cost is not None:
+            budget = self.max_cost * (1 + ROUNDING)
+            genomes = np.where(check_costs(self.pool) <= budget, genomes, -np.inf)
+        weights = genomes.clip(min=0)
+        unweighted = np.flatnonzero(~weights.any(axis=1))
+        weights[unweighted, genomes[unweighted].argmax(axis=1)] = 1
+
+        if self.size is not None or self.max_cost is not None:
+            heaviest = np.argsort(-weights, axis=1, kind="stable")
+            fits = np.broadcast_to(np.arange(len(self.pool)) < (self.size or np.inf), weights.shape)
+            if self.max_cost is not None:
+                fits = fits & (check_costs(self.pool)[heaviest].cumsum(axis=1) <= budget)
+            weights[np.arange(len(weights))[:, None], heaviest] *= fits
+        shares: Array = weights / weights.sum(axis=1, keepdims=True)
+        return shares
+
+
+class ROCOptimisation(PoolProblem):
+    """Trade false positives against false negatives.
+
+    A row is called positive when its weighted probability exceeds a threshold. The space is a
+    `Box` with a gene for each member, whose softmax gives the weights, and one more whose sigmoid
+    is the threshold. The objectives are "false_positive_rate" and "false_negative_rate".
+
+    Parameters
+    ----------
+    pool : Pool
+        The members' predictions on the selection rows.
+    threshold : float, optional
+        Fixes the threshold, which then has no gene.
+    positive : label, optional
+        The class that is set against the rest; by default the second of two.
+    constraints : sequence of Constraint, optional
+        Limits on either rate, or on anything that could be an objective. A metric is measured on
+        the positive class against the rest, and one that reads labels uses the threshold.
+    mutation : callable, optional
+        `mutation(genomes, rng)` replaces the space's own.
+    crossover : callable, optional
+        `crossover(a, b, rng)` replaces the space's own.
+
+    References
+    ----------
+    Ivascu (2023), section 6.2.2.
     """
 
     def __init__(
@@ -80,9 +195,13 @@ class ROCOptimisation(_VectorProblem):
         *,
         threshold: float | None = None,
         positive: object = None,
+        constraints: Constraints = (),
         mutation: Mutation | None = None,
         crossover: Crossover | None = None,
     ) -> None:
+        super().__init__(
+            [Objective(name=name) for name in _RATES], constraints, mutation, crossover
+        )
         check_pool(pool)
         if pool.classes is None or (positive is None and len(pool.classes) != 2):
             raise ValueError(
@@ -100,19 +219,91 @@ class ROCOptimisation(_VectorProblem):
                 "ROCOptimisation needs both positive and negative rows in the pool's y"
             )
         self._negatives, self._positives = shares / shares.sum(axis=1, keepdims=True)
-        self.threshold = threshold
-        self.objectives = tuple(Objective(name=f"false_{s}_rate") for s in ("positive", "negative"))
-        super().__init__(pool, len(pool) + (threshold is None), mutation, crossover)
+        self.pool, self.threshold = pool, threshold
+        self.space = self._make_space()
+        self._measure(self.space.sample(0, np.random.default_rng(0)), self._columns)  # fails early
+        self._choose_lookahead(len(pool) * pool.n_rows, most=64)
 
     def evaluate(self, genomes: Array) -> Array:
-        called = self._weights(genomes) @ self._scores > self._thresholds(genomes)[:, None]
-        return np.column_stack([called @ self._negatives, ~called @ self._positives])
+        return self._measure(genomes, self._columns)
 
     def decode(self, genome: Array) -> tuple[Array, float]:
-        """The member weights and the threshold."""
-        genomes = np.array([genome])
+        """Give the member weights and the threshold that a genome stands for.
+
+        Parameters
+        ----------
+        genome : ndarray
+            One genome.
+
+        Returns
+        -------
+        weights : ndarray of shape (members,)
+            They sum to 1.
+        threshold : float
+            The probability above which a row is called positive.
+        """
+        genomes = self.space._check([genome])
         return self._weights(genomes)[0], float(self._thresholds(genomes)[0])
 
+    def encode(self, weights: ArrayLike) -> Array:
+        """Turn member weights into genomes, with a threshold of 1/2 unless it is fixed.
+
+        Parameters
+        ----------
+        weights : array-like of shape (n, members) or (members,)
+            In any scale. A member with 0 keeps a weight that is too small to matter.
+
+        Returns
+        -------
+        ndarray
+            The genomes.
+        """
+        genes = Logits.genes(np.asarray(weights, dtype=float))
+        threshold_gene = np.zeros((*genes.shape[:-1], int(self.threshold is None)))
+        return np.concatenate([genes, threshold_gene], axis=-1)
+
+    def _make_space(self) -> Logits:
+        return Logits(len(self.pool) + (self.threshold is None))
+
+    def _pruning_settings(self) -> dict[str, Any]:
+        return {}
+
+    def _weights(self, genomes: Array) -> Array:
+        return np.ascontiguousarray(softmax(genomes[:, : len(self.pool)], axis=1))
+
     def _thresholds(self, genomes: Array) -> Array:
-        free: Array = expit(np.asarray(genomes)[:, -1])
+        free: Array = expit(genomes[:, -1])
         return free if self.threshold is None else np.full(len(genomes), self.threshold)
+
+    def _measure(self, genomes: Array, objectives: tuple[Objective, ...]) -> Array:
+        genomes = self.space._check(genomes)
+        weights = self._weights(genomes)
+        scores = weights @ self._scores
+        called = scores > self._thresholds(genomes)[:, None]
+        rates = dict(
+            zip(_RATES, (called @ self._negatives, ~called @ self._positives), strict=True)
+        )
+
+        columns, further = np.empty((len(genomes), len(objectives))), []
+        for i, objective in enumerate(objectives):
+            if objective.function is None and objective.name in rates:
+                columns[:, i] = rates[objective.name]
+            elif metric := _as_metric(objective):
+                is_positive = (self._positives > 0).astype(int)
+                measure = metric.bind(is_positive, self.pool.sample_weight, np.arange(2))
+                predictions = called.astype(float) if metric.reads_labels else scores.clip(0, 1)
+                columns[:, i] = [measure(prediction) for prediction in predictions]
+            else:
+                further.append(i)
+        if further:
+            evaluator = ObjectiveEvaluator(
+                self.pool, [objectives[i] for i in further], reused=False
+            )
+            columns[:, further] = evaluator.values(weights, genomes)
+        return columns
+
+
+def _as_metric(objective: Objective) -> Metric | None:
+    if objective.function is None:
+        return Metric(objective.name) if objective.name in METRICS else None
+    return objective.function if isinstance(objective.function, Metric) else None

@@ -8,11 +8,22 @@ from literal import random_pool
 from pytest import approx
 from sklearn.datasets import load_diabetes, load_wine
 from sklearn.linear_model import Ridge
-from sklearn.metrics import confusion_matrix
+from sklearn.metrics import confusion_matrix, precision_score, recall_score, roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
-from evoens import NSGA2, Objective, OnePlusOne, Pool, check_problem, decompose, diversity, search
+from evoens import (
+    NSGA2,
+    Constraint,
+    Objective,
+    OnePlusOne,
+    Pool,
+    check_problem,
+    decompose,
+    diversity,
+    search,
+)
+from evoens.measures import score
 from evoens.operators import subsets
 from evoens.problems import (
     PatternSelection,
@@ -120,6 +131,73 @@ def test_roc_optimisation_gives_the_two_error_rates(threshold):
         assert cut == approx(threshold or 1 / (1 + np.exp(-genome[-1])))
 
 
+@pytest.mark.parametrize("kind", [TreeSelection, WeightOptimisation, PatternSelection])
+def test_constraints_are_further_columns_and_results_keep_them(kind):
+    pool, two_classes = random_pool(0, 12), (X, Y == 1)
+    limits = [
+        Constraint("recall", at_least=0.9),
+        Constraint(lambda c: c.weights.max(), at_most=0.4),
+    ]
+    problem = kind(*(two_classes if kind is PatternSelection else [pool]), constraints=limits)
+    check_problem(problem)
+    result = search(problem, NSGA2(20), 100, random_state=0)
+    assert result.values.shape[1] == 2
+    assert len(result.genomes)
+    for genome, columns in zip(result.genomes, problem.evaluate(result.genomes), strict=True):
+        found = problem.decode(genome)
+        if kind is PatternSelection:
+            recall, heaviest = recall_score(Y == 1, found.predict(X)), 0.2
+        else:
+            recall, heaviest = recall_score(pool.y, pool.predict(found).argmax(axis=1)), found.max()
+        assert columns[2:] == approx([recall, heaviest])
+        assert recall >= 0.9
+        assert heaviest <= 0.4
+
+
+def test_roc_constraints_use_the_threshold_and_the_positive_class():
+    pool = random_pool(0, classes=3, weighted=True)
+    names = "precision", "roc_auc", "false_positive_rate", "size"
+    problem = ROCOptimisation(pool, positive=0, constraints=[Constraint(n, 0) for n in names])
+    genomes, weighted = problem.sample(5, RNG(0)), {"sample_weight": pool.sample_weight}
+    for genome, columns in zip(genomes, problem.evaluate(genomes), strict=True):
+        weights, cut = problem.decode(genome)
+        scores = pool.predict(weights)[:, 0]
+        precision = precision_score(pool.y == 0, scores > cut, zero_division=0, **weighted)
+        auc = roc_auc_score(pool.y == 0, scores, **weighted)
+        assert columns[2:] == approx([precision, auc, columns[0], 7])
+
+
+@pytest.mark.parametrize("limits", [{"size": 3}, {"max_cost": 14}, {"size": 2, "max_cost": 25}])
+def test_any_genome_of_weights_is_within_the_limits(limits):
+    pool = random_pool(0, 12)
+    problem = WeightOptimisation(pool, ("error", "size", "cost"), **limits)
+    check_problem(problem)
+    genomes = np.vstack([RNG(0).uniform(-1, 1, (50, 12)), -np.ones(12), np.ones(12)])
+    weights = np.array([problem.decode(genome) for genome in genomes])
+    assert weights.sum(axis=1) == approx(1)
+    assert (weights > 0).sum(axis=1).max() <= limits.get("size", 12)
+    assert ((weights > 0) @ pool.costs).max() <= limits.get("max_cost", np.inf)
+    assert problem.evaluate(genomes) == approx(score(pool, problem.objectives, weights))
+    assert problem.decode(problem.encode(weights[0])) == approx(weights[0])
+
+
+def test_weights_give_a_front_against_size_that_beats_equal_weights():
+    pool = random_pool(0, 12, classes=None)
+    weighted = search(WeightOptimisation(pool, ("error", "size")), "nsga2", 8000, random_state=0)
+    errors = {size: error for error, size in weighted.values}
+    for size in 2, 3, 4:
+        masks = [np.isin(range(12), kept) for kept in combinations(range(12), size)]
+        assert errors[size] <= score(pool, "error", masks).min()
+
+
+def test_a_problem_with_its_own_operators_may_use_the_new_names_for_its_own_ends():
+    problem = Ones()
+    problem.space, problem.constraints = range(10), {"ones": 3}
+    assert search(problem, "sms_emoa", 100, random_state=0, population=10).values[0, 0] > -9
+    with pytest.raises(ValueError, match="no space, and so no bounds"):
+        search(problem, "cma_es")
+
+
 def test_a_users_operator_replaces_the_default():
     problem = TreeSelection(random_pool(0), 2, mutation=lambda genomes, rng: genomes.copy())
     start = np.arange(7) < 2
@@ -178,6 +256,10 @@ def test_check_problem_names_the_mistake(method, fault, message):
         (lambda: TreeSelection(random_pool(0), 2).evaluate(np.ones((1, 9))), "genomes must each"),
         (lambda: TreeSelection(np.ones((2, 3, 2)), 2), "pool must be a Pool"),
         (lambda: TreeSelection(random_pool(0, classes=3), 2, loss="hinge"), "two classes"),
+        (lambda: TreeSelection(random_pool(0), constraints=["recall"]), "constraints must be like"),
+        (lambda: ROCOptimisation(random_pool(0), constraints=Constraint("recal", 0)), "'recal'"),
+        (lambda: WeightOptimisation(random_pool(0), size=2, sparse=False), "sparse=False"),
+        (lambda: WeightOptimisation(random_pool(0), max_cost=0.1), "cheapest 1 member"),
         (lambda: PatternSelection(X, Y * 0), "single class"),
         (lambda: PatternSelection(X, Y / 7), "continuous"),
         (lambda: PatternSelection(X, Y[:9]), "y must have shape"),
