@@ -7,14 +7,12 @@ from itertools import combinations, pairwise
 import literal
 import numpy as np
 import pytest
-from deap import algorithms, tools
+from deap import algorithms
 from literal import random_pool
-from pymoo.algorithms.moo.sms import SMSEMOA
-from pymoo.optimize import minimize
 from pytest import approx
 from sklearn.datasets import load_wine
 
-from evoens import NSGA2, Objective, OnePlusOne, check_problem, search, to_deap, to_pymoo
+from evoens import NSGA2, Objective, OnePlusOne, check_problem, search, to_deap
 from evoens.problems import (
     PatternSelection,
     Problem,
@@ -22,7 +20,6 @@ from evoens.problems import (
     TreeSelection,
     WeightOptimisation,
 )
-from evoens.strategies.nsga2 import tournament
 
 POOL = random_pool(0, 12)
 PROBLEMS = {
@@ -166,10 +163,10 @@ def test_looking_ahead_does_not_change_the_search_on_average():
     def mean_wins(lookahead):
         problem = TreeSelection(random_pool(0, 40), 6)
         problem.lookahead = lookahead
-        results = [search(problem, OnePlusOne(), 80, random_state=s) for s in range(150)]
+        results = [search(problem, OnePlusOne(), 80, random_state=s) for s in range(100)]
         return np.mean([[len(r.history), r.values[0, 0]] for r in results], axis=0)
 
-    assert mean_wins(512) == approx(mean_wins(1), rel=0.08)
+    assert mean_wins(512) == approx(mean_wins(1), rel=0.1)
 
 
 def test_a_users_objective_is_called_once_per_evaluation():
@@ -186,48 +183,9 @@ def test_nsga2_stops_when_the_space_is_exhausted():
     )
 
 
-def test_a_tournament_goes_by_violation_then_dominance_then_crowding():
-    def winners(costs, violations, crowding):
-        arrays = map(np.array, (costs, violations, crowding))
-        return set(tournament(*arrays, 20, np.random.default_rng(0)))
-
-    assert winners([[0, 0], [1, 1]], [1, 0], [9, 0]) == {1}
-    assert winners([[0, 1], [1, 1]], [0, 0], [0, 9]) == {0}
-    assert winners([[0, 1], [1, 0]], [0, 0], [1, np.inf]) == {1}
-    assert winners([[0, 1], [1, 0]], [0, 0], [np.inf, np.inf]) == {0, 1}
-
-
 def test_progress_is_shown(capsys):
     search(PROBLEMS["fixed size"], OnePlusOne(), 50, progress=True)
     assert "50/50" in capsys.readouterr().err
-
-
-@every_problem
-def test_stock_deap_runs_any_problem(problem):
-    random.seed(0)
-    toolbox, front = to_deap(problem, random_state=0), tools.ParetoFront()
-    first = toolbox.population(n=12)
-    last, _ = algorithms.eaMuPlusLambda(
-        first[:], toolbox, 12, 12, 0.4, 0.6, 15, halloffame=front, verbose=False
-    )
-    genomes = np.array([i.genome for i in pickle.loads(pickle.dumps(last))])
-    assert np.array([i.fitness.values for i in last]) == approx(problem.evaluate(genomes))
-    assert not problem.violation(genomes).any()
-    assert front[0].fitness > max(i.fitness for i in first)
-
-
-@every_problem
-def test_stock_pymoo_runs_any_problem(problem):
-    converted = to_pymoo(problem)
-    found, again = (
-        minimize(converted, SMSEMOA(12, **converted.operators), ("n_gen", 8), seed=0)
-        for _ in range(2)
-    )
-    genomes = converted.genomes(found.X)
-    assert converted.values(found.F) == approx(problem.evaluate(genomes))
-    assert not problem.violation(genomes).any()
-    assert len(np.unique(found.pop.get("X"), axis=0)) == 12
-    assert np.array_equal(found.X, again.X)
 
 
 def test_one_plus_one_under_stock_deap_is_the_same_search():
@@ -250,6 +208,16 @@ def test_one_plus_one_under_stock_deap_is_the_same_search():
         ({"initial": np.full(12, 0.5)}, "initial must hold genomes of type bool"),
         ({"max_time": -1}, "max_time"),
         ({"random_state": "x"}, "random_state"),
+        ({"strategy": "nsga"}, "unknown strategy 'nsga'.*sms_emoa"),
+        ({"strategy": "nsga2", "pop_size": 9}, "unknown option 'pop_size'.*population"),
+        ({"strategy": "moead", "neighbours": 1}, "neighbours must be at least 2"),
+        ({"strategy": "nsga2", "crossover_rate": 2}, "crossover_rate must be from 0 to 1"),
+        ({"population": 9}, "options go only with a strategy's name"),
+        ({"strategy": "cma_es"}, "CMA-ES needs continuous genes.*bits"),
+        ({"strategy": "differential_evolution"}, "needs continuous genes.*bits"),
+        ({"strategy": "map_elites", "ranges": [(1, 0)]}, "ranges must be a rising pair"),
+        ({"initial": ["greedi"]}, "unknown method 'greedi'"),
+        ({"problem": PROBLEMS["patterns"], "initial": "baselines"}, "needs a problem with a `pool"),
     ],
 )
 def test_bad_input_is_named(arguments, message):

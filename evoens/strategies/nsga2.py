@@ -1,120 +1,100 @@
-"""NSGA-II, on pymoo."""
+"""NSGA-II, as a loop over arrays. pymoo's spends most of its time on its individuals."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from pymoo.algorithms.moo import nsga2
-from pymoo.core.individual import Individual
-from pymoo.core.population import Population
-from pymoo.core.termination import NoTermination
-from pymoo.operators.survival.rank_and_crowding import RankAndCrowding
 
 from evoens._checks import check_count
 from evoens._types import Array
 from evoens.problems.base import Problem
-from evoens.strategies.driver import Budget
-from evoens.strategies.pymoo_adapter import CROSSOVER_RATE, PymooProblem, keys, unseen
+from evoens.problems.checked import CheckedProblem
+from evoens.strategies.budget import Budget
+from evoens.strategies.options import check_rate
+from evoens.strategies.population import Population, keys, unseen
 
+CROSSOVER_RATE = 0.9
 _ATTEMPTS = 100  # at breeding new genomes, before the search space counts as exhausted
+_SPARE = 1.3  # children bred for each one needed, since some will be repeats
 
 
 @dataclass(frozen=True)
 class NSGA2:
-    """pymoo's NSGA-II (Deb et al. 2002), which reads the objectives as a trade-off.
+    """NSGA-II, which reads the objectives as a trade-off.
 
-    The result is the non-dominated set of the last population. The search ends early if no genome
-    outside the population can be bred.
+    The result is the non-dominated set of the last population. No child repeats a member of the
+    population, and the search ends early if no other child can be bred.
+
+    Parameters
+    ----------
+    population : int, default=100
+        How many genomes survive a generation, and how many children it has.
+    crossover_rate : float, default=0.9
+        The chance that a pair of parents is crossed. Every child is then mutated.
+
+    References
+    ----------
+    Deb, Pratap, Agarwal and Meyarivan (2002). A fast and elitist multiobjective genetic
+    algorithm: NSGA-II. IEEE Transactions on Evolutionary Computation 6(2).
     """
 
     population: int = 100
+    crossover_rate: float = CROSSOVER_RATE
 
     def __post_init__(self) -> None:
         check_count("population", self.population, least=2)
+        check_rate("crossover_rate", self.crossover_rate)
 
     def run(self, problem: Problem, budget: Budget, rng: np.random.Generator) -> None:
-        converted, first = PymooProblem(problem), budget.first_genomes(self.population, rng)
-        algorithm = nsga2.NSGA2(
-            self.population,
-            sampling=_population(first[unseen(first, set())]),
-            mating=_Mating(budget),
-            survival=RankAndCrowding(),
-            eliminate_duplicates=False,
-        )
-        algorithm.setup(converted, termination=NoTermination(), seed=rng)
-        while budget.remaining and (children := algorithm.ask()) is not None:
-            genomes = converted.genomes(np.array([child.X for child in children]))
-            costs = budget.evaluate(genomes) * converted.checked.signs
-            violations = converted.checked.violation(genomes)[:, None]
-            for child, *scores in zip(children, costs, violations, violations == 0, strict=True):
-                child.F, child.CV, child.FEAS = scores
-            algorithm.tell(infills=children)
-            X, F = (np.array(v) for v in zip(*((i.X, i.F) for i in algorithm.opt), strict=True))
-            budget.report(converted.genomes(X), converted.values(F))
+        """Search the problem until the budget is spent; `search` calls this.
 
+        Parameters
+        ----------
+        problem : Problem
+            Supplies the operators.
+        budget : Budget
+            Evaluates genomes, and takes the report of each generation.
+        rng : numpy.random.Generator
+            The source of all randomness.
+        """
+        checked, first = CheckedProblem(problem), budget.first_genomes(self.population, rng)
+        parents = budget.score(first[unseen(first, set())]).fittest(self.population)
+        budget._report(parents)
+        while budget.remaining and len(children := self._breed(checked, parents, rng)):
+            scored = budget.score(children[: budget.remaining])
+            parents = (parents + scored).fittest(self.population)
+            budget._report(parents)
 
-class _Mating:
-    """pymoo's tournament, crossover and mutation, on arrays rather than on each individual."""
-
-    def __init__(self, budget: Budget) -> None:
-        self.budget = budget
-
-    def do(
-        self,
-        problem: PymooProblem,
-        pop: Population,
-        n: int,
-        random_state: np.random.Generator,
-        **_: object,
-    ) -> Population:
-        rng, n = random_state, min(n, self.budget.remaining)
-        parents = problem.genomes(np.array([parent.X for parent in pop]))
-        costs, violations = np.array([p.F for p in pop]), np.array([p.CV[0] for p in pop])
-        crowding = np.array([parent.crowding for parent in pop])
-        seen, children = set(keys(parents)), parents[:0]
-        for _attempt in range(_ATTEMPTS):
-            pairs = n // 2 + 1
-            a, b = parents[tournament(costs, violations, crowding, 2 * pairs, rng).reshape(2, -1)]
-            cross = rng.random(pairs) < CROSSOVER_RATE
-            if cross.any():
-                a[cross], b[cross] = problem.checked.crossover(a[cross], b[cross], rng)
-            bred = problem.checked.mutate(np.concatenate([a, b]), rng)
-            children = np.concatenate([children, bred[unseen(bred, seen)]])
-            if len(children) >= n:
+    def _breed(
+        self, problem: CheckedProblem, parents: Population, rng: np.random.Generator
+    ) -> Array:
+        """A generation of distinct children, none of which repeats a parent."""
+        seen, batches, missing = set(keys(parents.genomes)), [], self.population
+        pairs = int(_SPARE * self.population / 2) + 1
+        for _ in range(_ATTEMPTS):
+            children = parents.genomes.take(tournament(parents, 2 * pairs, rng), axis=0)
+            if crossed := rng.binomial(pairs, self.crossover_rate):
+                a, b = children[:crossed], children[pairs : pairs + crossed]
+                a[:], b[:] = map(np.copy, problem.crossover(a, b, rng))
+            # Shuffled, so that those left over are not always the uncrossed ones.
+            children = problem.mutate(children.take(rng.permutation(2 * pairs), axis=0), rng)
+            batches.append(children.take(unseen(children, seen)[:missing], axis=0))
+            missing -= len(batches[-1])
+            if not missing:
                 break
-        return _population(children[:n])
+        return np.concatenate(batches)
 
 
-def tournament(
-    costs: Array, violations: Array, crowding: Array, n: int, rng: np.random.Generator
-) -> Array:
-    """The winners of n binary tournaments: by violation, then dominance, then crowding distance."""
-    rounds = -(-2 * n // len(costs))
-    entrants = np.concatenate([rng.permutation(len(costs)) for _ in range(rounds)])
-    a, b = entrants[: 2 * n].reshape(n, 2).T
-    dominance = np.sign(costs[b] - costs[a])
-    criteria = (
-        np.sign(violations[b] - violations[a]),
-        np.sign(dominance.max(axis=1) + dominance.min(axis=1)),
-        1 * (crowding[a] > crowding[b]) - (crowding[a] < crowding[b]),
-    )
-    return np.asarray(np.where(4 * criteria[0] + 2 * criteria[1] + criteria[2] >= 0, a, b))
+def tournament(parents: Population, n: int, rng: np.random.Generator) -> Array:
+    """The winners of n binary tournaments: by violation, then dominance, then crowding distance.
 
-
-class _Lean(Individual):
-    """An individual of plain attributes. pymoo's computed ones took half of a search's time."""
-
-    X = F = CV = FEAS = rank = None
-    crowding = 0.0
-    set = object.__setattr__
-
-    def __init__(self, X: Array) -> None:
-        self.X, self.evaluated = X, ()
-
-    def get(self, key: str) -> object:
-        return getattr(self, key)
-
-
-def _population(genomes: Array) -> Population:
-    population = np.empty(len(genomes), dtype=object)
-    population[:] = [_Lean(genome.flatten()) for genome in genomes]
-    return population.view(Population)
+    `parents` come from `fittest`, so the later of two entrants can win only by crowding distance.
+    """
+    assert parents.crowding is not None
+    rounds = -(-2 * n // len(parents))
+    entrants = rng.permutation(rounds * len(parents))[: 2 * n] % len(parents)
+    earlier, later = np.minimum(entrants[:n], entrants[n:]), np.maximum(entrants[:n], entrants[n:])
+    undominated = np.zeros(n, dtype=bool)
+    for costs in parents.costs.T:
+        undominated |= costs[later] < costs[earlier]
+    less_crowded = parents.crowding[later] > parents.crowding[earlier]  # never, if infeasible
+    return np.where(undominated & less_crowded, later, earlier)

@@ -9,9 +9,11 @@ from pymoo.core.problem import Problem as BaseProblem
 from pymoo.core.sampling import Sampling
 
 from evoens._types import Array
-from evoens.problems.base import Checked, Problem
-
-CROSSOVER_RATE = 0.9
+from evoens.operators.space import flatten
+from evoens.problems.base import Problem
+from evoens.problems.checked import CheckedProblem
+from evoens.strategies.nsga2 import CROSSOVER_RATE
+from evoens.strategies.population import keys, unseen
 
 
 class PymooProblem(BaseProblem):
@@ -21,9 +23,15 @@ class PymooProblem(BaseProblem):
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.checked = Checked(problem)
-        self._example = self.checked.sample(1, np.random.default_rng(0))[0]
-        super().__init__(n_var=self._example.size, n_obj=len(self.checked.signs), n_ieq_constr=1)
+        self.checked = CheckedProblem(problem)
+        self._example, space = self.checked.example()[0], self.checked.space
+        super().__init__(
+            n_var=self._example.size,
+            n_obj=len(self.checked.signs),
+            n_ieq_constr=problem._has_violation() + len(self.checked.constraints),
+            xl=None if space is None else space.lower.flatten(),
+            xu=None if space is None else space.upper.flatten(),
+        )
 
     @property
     def operators(self) -> dict[str, object]:
@@ -35,60 +43,85 @@ class PymooProblem(BaseProblem):
         }
 
     def genomes(self, X: Array) -> Array:
-        return np.asarray(X, dtype=self._example.dtype).reshape(-1, *self._example.shape)
+        return self.checked.clip(self._typed(X))
 
     def values(self, F: Array) -> Array:
         values: Array = np.reshape(F, (-1, self.n_obj)) * self.checked.signs
         return values
 
+    def _typed(self, X: Array) -> Array:
+        X = np.asarray(X)
+        if X.dtype.kind == "f" and self._example.dtype.kind != "f":
+            X = X.round()
+        return X.astype(self._example.dtype, copy=False).reshape(-1, *self._example.shape)
+
     def _evaluate(self, X: Array, out: dict[str, Array], *_: object, **__: object) -> None:
         genomes = self.genomes(X)
-        out["F"] = self.checked.evaluate(genomes) * self.checked.signs
-        out["G"] = self.checked.violation(genomes)[:, None]
+        columns = self.checked.evaluate_columns(genomes)
+        out["F"] = columns[:, : self.n_obj] * self.checked.signs
+        if self.n_ieq_constr:
+            each = np.column_stack([self.checked.violation(genomes), self.checked.excess(columns)])
+            out["G"] = each[:, -self.n_ieq_constr :]
 
 
 def to_pymoo(problem: Problem) -> PymooProblem:
-    """A pymoo problem: `minimize(converted, SMSEMOA(**converted.operators), ...)`."""
+    """Convert a problem to a pymoo problem.
+
+    It has the bounds of the problem's space. Its inequality constraints are the problem's
+    `violation`, if it can have any, and then each of its `constraints`.
+
+    Parameters
+    ----------
+    problem : Problem
+        What to convert.
+
+    Returns
+    -------
+    pymoo.core.problem.Problem
+        Its `operators` are the keyword arguments for a genetic algorithm. `genomes(X)` and
+        `values(F)` turn pymoo's flat, minimised results back.
+
+    Examples
+    --------
+    >>> from pymoo.algorithms.moo.sms import SMSEMOA
+    >>> from pymoo.optimize import minimize
+    >>> from evoens import Pool, to_pymoo
+    >>> from evoens.problems import TreeSelection
+    >>> pool = Pool([[1, 2], [3, 4], [9, 9]], [2, 3], task="regression")
+    >>> converted = to_pymoo(TreeSelection(pool, size=2))
+    >>> found = minimize(converted, SMSEMOA(10, **converted.operators), ("n_gen", 2), seed=0)
+    >>> converted.values(found.F).min(axis=0)
+    array([0., 1.])
+    """
     return PymooProblem(problem)
-
-
-def keys(genomes: Array) -> list[bytes]:
-    """Equal for equal genomes. pymoo's own duplicate checks are slow or miss them."""
-    flat = genomes.reshape(len(genomes), -1)
-    return [row.tobytes() for row in (np.packbits(flat, axis=1) if flat.dtype == bool else flat)]
-
-
-def unseen(genomes: Array, seen: set[bytes]) -> Array:
-    """Which genomes are neither in `seen` nor repeats of an earlier one. Adds them to `seen`."""
-    fresh = np.zeros(len(genomes), dtype=bool)
-    for i, key in enumerate(keys(genomes)):
-        fresh[i] = key not in seen
-        seen.add(key)
-    return fresh
 
 
 class _Sampling(Sampling):
     def _do(
         self, problem: PymooProblem, n: int, random_state: np.random.Generator, **_: object
     ) -> Array:
-        return problem.checked.sample(n, random_state).reshape(n, -1)
+        return flatten(problem.checked.sample(n, random_state))
 
 
 class _Mutation(Mutation):
     def _do(
         self, problem: PymooProblem, X: Array, random_state: np.random.Generator, **_: object
     ) -> Array:
-        return problem.checked.mutate(problem.genomes(X), random_state).reshape(X.shape)
+        return flatten(problem.checked.mutate(problem._typed(X), random_state))
 
 
 class _Crossover(Crossover):
     def _do(
         self, problem: PymooProblem, X: Array, random_state: np.random.Generator, **_: object
     ) -> Array:
-        a, b = map(problem.genomes, X)
+        a, b = map(problem._typed, X)
         return np.reshape(problem.checked.crossover(a, b, random_state), X.shape)
 
 
 class _Duplicates(DuplicateElimination):
     def _do(self, pop: Population, other: Population | None, _: Array) -> Array:
-        return ~unseen(pop.get("X"), set() if other is None else set(keys(other.get("X"))))
+        repeated = np.ones(len(pop), dtype=bool)
+        repeated[unseen(pop.get("X"), set() if other is None else set(keys(other.get("X"))))] = (
+            False
+        )
+        return repeated

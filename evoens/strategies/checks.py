@@ -1,0 +1,116 @@
+"""A contract check that the author of a strategy can run."""
+
+import pickle
+import random
+from collections.abc import Iterator
+
+import numpy as np
+
+from evoens._checks import check_count, draw_seed, make_rng
+from evoens._types import Array, Seed
+from evoens.measures import Constraint, Objective
+from evoens.operators import Box, Space, Subset
+from evoens.problems.base import Problem
+from evoens.problems.checked import CheckedProblem
+from evoens.strategies.catalogue import StrategyLike, as_strategy, describe_strategy
+from evoens.strategies.driver import search
+from evoens.strategies.result import Result
+
+
+def check_strategy(
+    strategy: StrategyLike,
+    problem: Problem | None = None,
+    evaluations: int = 307,
+    random_state: Seed = 0,
+) -> None:
+    """Try a strategy, and raise a ValueError that names its first mistake.
+
+    It must spend exactly its budget, report genomes with their true values, stop when a callback
+    says so, start from the initial genomes, repeat itself under one seed, and leave the global
+    generators alone.
+
+    Parameters
+    ----------
+    strategy : str, pymoo algorithm or Strategy
+        What to check.
+    problem : Problem, optional
+        What to try it on; it needs more genomes than `evaluations`. By default a problem on bits
+        and one on reals, each with two objectives and a constraint. A strategy may refuse one of
+        the two, with a ValueError before it evaluates anything.
+    evaluations : int, default=307
+        The budget of each trial. An odd number shows a last generation that overshoots.
+    random_state : int or Generator, default=0
+        Draws the trials' seeds.
+
+    Examples
+    --------
+    >>> from evoens import check_strategy
+    >>> check_strategy("random_search")
+    """
+    strategy, rng = as_strategy(strategy), make_rng(random_state)
+    check_count("evaluations", evaluations)
+    trials = [_Trial(Subset(40)), _Trial(Box(0, 1, 6))] if problem is None else [problem]
+    refusals = []
+    for trial in trials:
+        try:
+            fault = next(_faults(strategy, trial, evaluations, draw_seed(rng)), None)
+        except ValueError as error:
+            if not isinstance(trial, _Trial) or trial.evaluated:
+                raise
+            refusals.append(error)
+            continue
+        if fault:
+            raise ValueError(f"{describe_strategy(strategy)} {fault}")
+    if len(refusals) == len(trials):
+        raise refusals[-1]
+
+
+def _faults(strategy: StrategyLike, problem: Problem, evaluations: int, seed: int) -> Iterator[str]:
+    checked, steps, before = CheckedProblem(problem), [], _global_state()
+    result = search(
+        problem, strategy, evaluations, random_state=seed, callback=lambda r: steps.append(r)
+    )
+    if _global_state() != before:
+        yield "draws from a global random generator, or seeds one; use the rng given"
+    if result.evaluations != evaluations:
+        yield f"spends {result.evaluations} evaluations of a budget of {evaluations}"
+    if not steps or (len(result.archive.genomes) and not len(result.genomes)):
+        yield "does not report its survivors; call budget.report(genomes, values)"
+    if len(result.genomes) and not np.allclose(result.values, checked.evaluate(result.genomes)):
+        yield "reports values that are not those of its genomes, in their own signs"
+    if not _same(result, search(problem, strategy, evaluations, random_state=seed)):
+        yield "is not deterministic; draw from the rng given, and keep no state between runs"
+
+    stopped = search(problem, strategy, evaluations, random_state=seed, callback=lambda _: True)
+    if stopped.evaluations > steps[0].evaluations:
+        yield "goes on after the callback has stopped it; loop while budget.remaining"
+    if len(result.genomes):
+        start = result.genomes[:1]
+        resumed = search(problem, strategy, 1, random_state=seed + 1, initial=start)
+        if not np.allclose(resumed.archive.values[:1].ravel().tolist() or np.nan, result.values[0]):
+            yield "ignores the initial genomes; begin with budget.first_genomes(n, rng)"
+
+
+def _global_state() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
+
+
+def _same(a: Result, b: Result) -> bool:
+    return np.array_equal(a.genomes, b.genomes) and np.array_equal(
+        a.archive.genomes, b.archive.genomes
+    )
+
+
+class _Trial(Problem):
+    """A knapsack: much worth for little weight, with a limit on the first genes."""
+
+    objectives = (Objective(name="worth", direction="max"), Objective(name="weight"))
+
+    def __init__(self, space: Space) -> None:
+        self.space, self.evaluated = space, False
+        self.constraints = [Constraint(Objective(name="first_genes"), at_most=2)]
+        self._items = np.random.default_rng(0).random((space.shape[0], 2))
+
+    def evaluate(self, genomes: Array) -> Array:
+        self.evaluated = True
+        return np.column_stack([genomes @ self._items, genomes[:, :3].sum(axis=1)])

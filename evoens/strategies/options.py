@@ -1,0 +1,25 @@
+"""Checks that several strategies share."""
+
+from numbers import Real
+
+from evoens.operators import Space
+from evoens.problems.checked import CheckedProblem
+
+
+def check_rate(argument: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{argument} must be a number, got {value!r}")
+    if not 0 <= float(value) <= 1:
+        raise ValueError(f"{argument} must be from 0 to 1, got {value}")
+
+
+def continuous_space(problem: CheckedProblem, strategy: str) -> Space:
+    """The problem's space, for a strategy that moves through real vectors by its own rules."""
+    space = problem.space
+    if space is None or not space.continuous:
+        has = "no space, and so no bounds" if space is None else f"bits in its space, {space}"
+        raise ValueError(
+            f"{strategy} needs continuous genes within bounds (a Box), and {problem.name} has "
+            f"{has}; choose a strategy that uses the problem's operators, such as 'nsga2'"
+        )
+    return space
