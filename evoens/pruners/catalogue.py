@@ -1,9 +1,8 @@
 """The named methods."""
 
-import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal
 
 from evoens._checks import look_up
@@ -13,9 +12,11 @@ from evoens.pruners import elimination, ordered, paired, quadratic, searches
 
 @dataclass(frozen=True)
 class Method:
-    """`function(pool, size, rng)` gives weights; with a `path`, `function(pool, rng)` yields them.
+    """A way to prune, and what `prune` must know to call it.
 
-    Its keyword-only parameters are its options, but for `loss` and `max_cost`, which `prune` fills.
+    `function(pool, size, rng)` gives weights; with a `path`, `function(pool, rng)` yields them for
+    one size after another. It is also given its `options`, `loss=` if it `takes_loss`, and
+    `max_cost=` if it `takes_max_cost`.
     """
 
     summary: str
@@ -23,36 +24,75 @@ class Method:
     path: Literal["up", "down"] | None = None  # from one member, or from all
     regression: bool = False
     needs_size: bool = True
+    options: tuple[str, ...] = ()
+    takes_loss: bool = False
+    needs_ambiguity: bool = False  # so its loss must be one of LOSSES
+    free_loss: bool = False  # no paper fixes its loss, so a study may aim it at the ranked metric
+    takes_max_cost: bool = False
+    with_replacement: bool = False  # its path has a step for each pick, and takes `size=`
 
     @property
     def tasks(self) -> tuple[Task, ...]:
         return ("classification", "regression") if self.regression else ("classification",)
 
-    @cached_property
-    def keywords(self) -> list[str]:
-        parameters = inspect.signature(self.function).parameters.values()
-        return [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
-
     @property
-    def options(self) -> tuple[str, ...]:
-        return tuple(name for name in self.keywords if name not in ("loss", "max_cost"))
+    def takes_any_metric(self) -> bool:
+        """Whether it only compares scores, so that any metric can be its loss."""
+        return self.takes_loss and not self.needs_ambiguity
+
+
+_search = partial(
+    Method,
+    regression=True,
+    options=("evaluations", "max_time", "callback", "progress"),
+    takes_loss=True,
+    takes_max_cost=True,
+)
+
+
+def _by_rule(
+    summary: str, function: Callable[..., Any], path: Literal["down"] | None, rule: elimination.Rule
+) -> Method:
+    return Method(
+        summary + rule.summary,
+        partial(function, rule),
+        path,
+        regression=rule.regression,
+        takes_loss=True,
+        needs_ambiguity=rule.needs_ambiguity,
+    )
 
 
 METHODS = {
-    "first": Method("The first members (early stopping)", ordered.first, "up", True),
-    "random": Method("Members drawn at random", ordered.random, "up", True),
-    "greedy": Method("Forward selection with replacement, by any loss", ordered.greedy, "up", True),
+    "first": Method("The first members (early stopping)", ordered.first, "up", regression=True),
+    "random": Method("Members drawn at random", ordered.random, "up", regression=True),
+    "greedy": Method(
+        "Forward selection with replacement, by any metric",
+        ordered.greedy,
+        "up",
+        regression=True,
+        options=("picks",),
+        takes_loss=True,
+        free_loss=True,
+        with_replacement=True,
+    ),
     "reduce_error": Method("Forward selection by 0-1 error", ordered.reduce_error, "up"),
     "backfitting": Method("reduce_error, revisiting earlier picks", ordered.backfitting, "up"),
     "complementariness": Method(
         "Add the member most often right where the vote is wrong", ordered.complementariness, "up"
     ),
     "margin_distance": Method(
-        "Add the member that brings the margins nearest a target", ordered.margin_distance, "up"
+        "Add the member that brings the margins nearest a target",
+        ordered.margin_distance,
+        "up",
+        options=("target",),
     ),
     "fes": Method("Drop the member that helps least on close votes", ordered.fes, "down"),
     "kl_divergence": Method(
-        "Add the member with the most different AdaBoost row weights", ordered.kl_divergence, "up"
+        "Add the member with the most different AdaBoost row weights",
+        ordered.kl_divergence,
+        "up",
+        options=("learning_rate",),
     ),
     "kappa": Method("Pairs in ascending kappa", paired.kappa, "up"),
     "kappa_hull": Method(
@@ -64,37 +104,34 @@ METHODS = {
         quadratic.qp,
         "up",
         needs_size=False,
+        options=("k", "distance", "raw"),
     ),
     "bfgs_weights": Method(
-        "Keep all members, weighted for ambiguity by BFGS", searches.bfgs_weights, None, True, False
+        "Keep all members, weighted for ambiguity by BFGS",
+        searches.bfgs_weights,
+        regression=True,
+        needs_size=False,
+        takes_loss=True,
+        needs_ambiguity=True,
     ),
-    "evolve_trees": Method("(1+1) on ambiguity, then error", searches.evolve_trees, None, True),
-    "nsga2": Method(
-        "The lowest error on NSGA-II's error-ambiguity front", searches.nsga2, None, True
+    "evolve_trees": _search(
+        "(1+1) on ambiguity, then error", searches.evolve_trees, needs_ambiguity=True
     ),
-    "pareto_size": Method(
+    "nsga2": _search(
+        "The lowest error on NSGA-II's error-ambiguity front", searches.nsga2, needs_ambiguity=True
+    ),
+    "pareto_size": _search(
         "The lowest error within size on the error-size front",
         searches.pareto_size,
-        None,
-        True,
-        False,
+        needs_size=False,
+        free_loss=True,
     ),
     **{
-        f"backward:{name}": Method(
-            f"From the whole pool, {rule.summary}",
-            partial(elimination.backward, rule),
-            "down",
-            rule.regression,
-        )
+        f"backward:{name}": _by_rule("From the whole pool, ", elimination.backward, "down", rule)
         for name, rule in elimination.RULES.items()
     },
     **{
-        f"oioo:{name}": Method(
-            f"One in, one out: {rule.summary}",
-            partial(elimination.one_in_one_out, rule),
-            None,
-            rule.regression,
-        )
+        f"oioo:{name}": _by_rule("One in, one out: ", elimination.one_in_one_out, None, rule)
         for name, rule in elimination.RULES.items()
     },
 }

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from evoens._ties import first_highest
 from evoens._types import Array
 from evoens.measures import pairs
 from evoens.measures.diversities import member_coherence
-from evoens.measures.losses import Loss, ambiguity, make_scorer
+from evoens.measures.losses import ambiguity, make_scorer
+from evoens.measures.metrics import Metric
 from evoens.measures.scorers import Scorer, VoteScorer
 from evoens.pool import Pool
-from evoens.pruners.paths import Path, equal
+from evoens.pruners.paths import Path, equal_weights
 
 
 @dataclass
@@ -22,7 +23,7 @@ class Evidence:
     """What a rule may ask about each of the current members."""
 
     pool: Pool
-    loss: Loss
+    loss: Metric
     rng: np.random.Generator
 
     def error_without(self, members: Array) -> Array:
@@ -42,8 +43,13 @@ class Evidence:
         errors: Array = self._votes.member_errors[members]
         return errors
 
-    def own_coherence(self, members: Array) -> Array:
-        return member_coherence(self.pool, self._agreement, equal(self.pool, members))
+    def error_minus_coherence(self, members: Array) -> Array:
+        coherence = member_coherence(self.pool, self._agreement, equal_weights(self.pool, members))
+        difference: Array = self.own_zero_one(members) - coherence
+        return difference
+
+    def chance(self, members: Array) -> Array:
+        return self.rng.random(len(members))
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -58,58 +64,72 @@ class Evidence:
         return pairs.agreement(self.pool)
 
 
+Question: TypeAlias = Callable[[Evidence, Array], Array]  # a value for each current member
+
+
 class Rule(NamedTuple):
     summary: str
-    drop_highest: Callable[[Evidence, Array], Array]
+    drop_highest: Question
     regression: bool = True
+    needs_ambiguity: bool = False
+
+
+def _lowest(question: Question) -> Question:
+    return lambda evidence, members: -question(evidence, members)
 
 
 RULES = {
-    "most_ambiguous": Rule("keep the most ambiguous ensemble", lambda e, m: e.ambiguity_without(m)),
-    "least_ambiguous": Rule(
-        "keep the least ambiguous ensemble", lambda e, m: -e.ambiguity_without(m)
+    "most_ambiguous": Rule(
+        "keep the most ambiguous ensemble", Evidence.ambiguity_without, needs_ambiguity=True
     ),
-    "lowest_ensemble_error": Rule("keep the best ensemble", lambda e, m: -e.error_without(m)),
-    "highest_ensemble_error": Rule("keep the worst ensemble", lambda e, m: e.error_without(m)),
-    "drop_highest_error": Rule("drop the worst member", lambda e, m: e.own_error(m)),
-    "drop_lowest_error": Rule("drop the best member", lambda e, m: -e.own_error(m)),
-    "random": Rule("drop a random member", lambda e, m: e.rng.random(len(m))),
+    "least_ambiguous": Rule(
+        "keep the least ambiguous ensemble",
+        _lowest(Evidence.ambiguity_without),
+        needs_ambiguity=True,
+    ),
+    "lowest_ensemble_error": Rule("keep the best ensemble", _lowest(Evidence.error_without)),
+    "highest_ensemble_error": Rule("keep the worst ensemble", Evidence.error_without),
+    "drop_highest_error": Rule("drop the worst member", Evidence.own_error),
+    "drop_lowest_error": Rule("drop the best member", _lowest(Evidence.own_error)),
+    "random": Rule("drop a random member", Evidence.chance),
     # Error minus own ambiguity is an increasing function of the error alone (Theorem 2).
     "drop_worst_zero_one": Rule(
-        "drop the largest 0-1 error minus ambiguity", lambda e, m: e.own_zero_one(m), False
+        "drop the largest 0-1 error minus ambiguity", Evidence.own_zero_one, regression=False
     ),
     "drop_best_zero_one": Rule(
-        "drop the smallest 0-1 error minus ambiguity", lambda e, m: -e.own_zero_one(m), False
+        "drop the smallest 0-1 error minus ambiguity",
+        _lowest(Evidence.own_zero_one),
+        regression=False,
     ),
     "drop_worst_coherence": Rule(
         "drop the largest 0-1 error minus coherence",
-        lambda e, m: e.own_zero_one(m) - e.own_coherence(m),
-        False,
+        Evidence.error_minus_coherence,
+        regression=False,
     ),
     "drop_best_coherence": Rule(
         "drop the smallest 0-1 error minus coherence",
-        lambda e, m: e.own_coherence(m) - e.own_zero_one(m),
-        False,
+        _lowest(Evidence.error_minus_coherence),
+        regression=False,
     ),
 }
 
 
-def backward(rule: Rule, pool: Pool, rng: np.random.Generator, *, loss: Loss) -> Path:
+def backward(rule: Rule, pool: Pool, rng: np.random.Generator, *, loss: Metric) -> Path:
     evidence, members = Evidence(pool, loss, rng), np.arange(len(pool))
-    yield equal(pool, members)
+    yield equal_weights(pool, members)
     while len(members) > 1:
         members = _drop_one(rule, evidence, members)
-        yield equal(pool, members)
+        yield equal_weights(pool, members)
 
 
 def one_in_one_out(
-    rule: Rule, pool: Pool, size: int, rng: np.random.Generator, *, loss: Loss
+    rule: Rule, pool: Pool, size: int, rng: np.random.Generator, *, loss: Metric
 ) -> Array:
     evidence, order = Evidence(pool, loss, rng), rng.permutation(len(pool))
     members = order[:size]
     for newcomer in order[size:]:
         members = _drop_one(rule, evidence, np.sort(np.append(members, newcomer)))
-    return equal(pool, members)
+    return equal_weights(pool, members)
 
 
 def _drop_one(rule: Rule, evidence: Evidence, members: Array) -> Array:

@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 
-from evoens._checks import check_positive
+from evoens._checks import check_count, check_positive
 from evoens._ties import ROUNDING, first_highest
 from evoens._types import Array
-from evoens.measures.losses import Loss, make_scorer
-from evoens.measures.scorers import GramScorer, VoteScorer, blocks
+from evoens.measures import kernels
+from evoens.measures.losses import make_scorer
+from evoens.measures.metrics import Metric
+from evoens.measures.scorers import MeanScorer, VoteScorer, blocks, check_pairs, speed_up
 from evoens.pool import Pool
-from evoens.pruners.paths import Path, equal, in_order, own
+from evoens.pruners.paths import Path, equal_weights, in_order, own_weights
 
 _BACKFITTING_PASSES = 100
 
@@ -25,30 +27,42 @@ def random(pool: Pool, rng: np.random.Generator) -> Path:
     return in_order(pool, rng.permutation(len(pool)))
 
 
-def greedy(pool: Pool, rng: np.random.Generator, *, loss: Loss) -> Path:
-    """Caruana et al. (2004). A member that is picked again gains weight."""
+def greedy(
+    pool: Pool,
+    rng: np.random.Generator,
+    *,
+    loss: Metric,
+    size: int | None = None,
+    picks: int | None = None,
+) -> Path:
+    """Caruana et al. (2004). A member that is picked again gains weight.
+
+    Once `size` members are in, the remaining picks are made among them.
+    """
+    picks = size or len(pool) if picks is None else check_count("picks", picks)
     scorer, counts = make_scorer(pool, loss), np.zeros(len(pool))
-    for _ in range(len(pool)):
-        counts[first_highest(-scorer.with_each(counts))] += 1
+    for _ in range(picks):
+        errors, is_full = scorer.with_each(counts), np.count_nonzero(counts) == size
+        counts[lowest_outside(errors, counts == 0) if is_full else first_highest(-errors)] += 1
         yield counts.copy()
 
 
 def reduce_error(pool: Pool, rng: np.random.Generator) -> Path:
-    return _forward(pool, VoteScorer(pool).with_each)
+    return forward_selection(pool, VoteScorer(pool).with_each)
 
 
 def backfitting(pool: Pool, rng: np.random.Generator) -> Path:
     """After each addition, every place is offered to the members left out until none changes."""
     scorer, kept, places = VoteScorer(pool), np.zeros(len(pool)), []
     for size in range(1, len(pool) + 1):
-        places.append(_lowest_outside(scorer.with_each(kept), kept))
+        places.append(lowest_outside(scorer.with_each(kept), kept))
         kept[places[-1]] = 1
         for _ in range(_BACKFITTING_PASSES if 2 < size < len(pool) else 0):
             before = list(places)
             for place, member in enumerate(before):
                 kept[member] = 0
                 errors = scorer.with_each(kept)
-                best = _lowest_outside(errors, kept)
+                best = lowest_outside(errors, kept)
                 places[place] = best if errors[best] < errors[member] - ROUNDING else member
                 kept[places[place]] = 1
             if places == before:
@@ -63,7 +77,7 @@ def complementariness(pool: Pool, rng: np.random.Generator) -> Path:
     def cost(kept: Array) -> Array:
         return -scorer.sum_over_rows(scorer.row_losses(scorer.votes.at(kept)) > 0, 0.0)
 
-    return _forward(pool, cost)
+    return forward_selection(pool, cost)
 
 
 def margin_distance(pool: Pool, rng: np.random.Generator, *, target: ArrayLike = 1.0) -> Path:
@@ -72,8 +86,8 @@ def margin_distance(pool: Pool, rng: np.random.Generator, *, target: ArrayLike =
     if goal.shape not in ((), (pool.n_rows,)) or not np.isfinite(goal).all():
         raise ValueError(f"target must be a finite number, or {pool.n_rows} of them, one per row")
     signatures = np.where(pool.labels == pool.targets, np.int8(1), np.int8(-1))
-    scorer = GramScorer(signatures, pool.row_shares, np.full(pool.n_rows, goal))
-    return _forward(pool, scorer.with_each)
+    distance = MeanScorer(signatures, pool.row_shares, kernels.SQUARE, np.full(pool.n_rows, goal))
+    return forward_selection(pool, speed_up(distance).with_each)
 
 
 def fes(pool: Pool, rng: np.random.Generator) -> Path:
@@ -84,12 +98,13 @@ def fes(pool: Pool, rng: np.random.Generator) -> Path:
         right = votes[scorer.is_target] / size
         stake = np.where(scorer.row_losses(votes) > 0, right, 1 - right)
         # Twice the stake where a member is right is its score plus a constant, and cannot cancel.
-        kept[_lowest_outside(scorer.sum_over_rows(2 * stake, 0.0), 1 - kept)] = 0
+        kept[lowest_outside(scorer.sum_over_rows(2 * stake, 0.0), 1 - kept)] = 0
         yield kept.copy()
 
 
 def kl_divergence(pool: Pool, rng: np.random.Generator, *, learning_rate: float = 1.0) -> Path:
     """Add the member whose AdaBoost row weights differ most from those of the members so far."""
+    check_pairs(len(pool), matrices=5)
     logs = _replay_adaboost(pool, check_positive("learning_rate", learning_rate))
     cross = np.zeros((len(pool), len(pool)))
     for rows in blocks(logs.shape):
@@ -97,12 +112,13 @@ def kl_divergence(pool: Pool, rng: np.random.Generator, *, learning_rate: float 
     one_way = cross.diagonal()[:, None] - cross
     divergences = np.where(one_way + one_way.T > 1e-10, one_way + one_way.T, 0)
     # With nothing kept all tie, so the path begins with AdaBoost's first member.
-    return (own(pool, np.flatnonzero(kept)) for kept in _forward(pool, lambda k: -divergences @ k))
+    path = forward_selection(pool, lambda kept: -(divergences @ kept))
+    return (own_weights(pool, np.flatnonzero(kept)) for kept in path)
 
 
 def _replay_adaboost(pool: Pool, learning_rate: float) -> Array:
     """The log of the row distribution that SAMME would have fitted each member on."""
-    rows, n_classes = pool.row_shares > 0, pool.predictions.shape[2]
+    rows, n_classes = pool.row_shares > 0, pool.n_classes
     logs = np.empty((len(pool), rows.sum()))
     current = start = np.log(pool.row_shares[rows])
     for member, labels in enumerate(pool.labels):
@@ -116,14 +132,15 @@ def _replay_adaboost(pool: Pool, learning_rate: float) -> Array:
     return logs
 
 
-def _forward(pool: Pool, cost: Callable[[Array], Array]) -> Path:
+def forward_selection(pool: Pool, cost: Callable[[Array], Array]) -> Path:
     """Keep adding the member of lowest cost, which is a function of those kept so far."""
     kept = np.zeros(len(pool))
     for _ in range(len(pool)):
-        kept = kept + equal(pool, _lowest_outside(cost(kept), kept))
+        kept = kept + equal_weights(pool, lowest_outside(cost(kept), kept))
         yield kept
 
 
-def _lowest_outside(costs: Array, kept: Array) -> int:
-    outside = np.flatnonzero(kept == 0)
+def lowest_outside(costs: Array, kept: Array) -> int:
+    """The first member of lowest cost among those not kept."""
+    outside = (kept == 0).nonzero()[0]
     return int(outside[first_highest(-costs[outside])])

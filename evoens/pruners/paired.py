@@ -6,9 +6,9 @@ from scipy.spatial import ConvexHull, QhullError
 from evoens._ties import ROUNDING
 from evoens._types import Array
 from evoens.measures import member_errors, pairwise
-from evoens.measures.scorers import VoteScorer
+from evoens.measures.scorers import VoteScorer, check_pairs
 from evoens.pool import Pool
-from evoens.pruners.paths import Path, equal, in_order, own
+from evoens.pruners.paths import Path, equal_weights, in_order, own_weights
 
 _DECIMALS = 11  # values that agree this far are ties
 
@@ -22,19 +22,20 @@ def adp(pool: Pool, rng: np.random.Generator) -> Path:
     scorer, error = VoteScorer(pool), np.inf
     members: list[int] = []
     for pair in _newcomers(pool, "q_statistic"):
-        weights = equal(pool, [*members, *pair])
+        weights = equal_weights(pool, [*members, *pair])
         previous, error = error, scorer.errors(weights[None] / weights.sum())[0]
         if error >= previous - ROUNDING:
             return
         for member in pair:
             members.append(member)
-            yield equal(pool, members)
+            yield equal_weights(pool, members)
 
 
 def kappa_hull(pool: Pool, size: int | None, rng: np.random.Generator) -> Array:
     """The members of the pairs on the convex hull of the kappa-error diagram, whatever `size`."""
     if len(pool) == 1:
         return pool.weights
+    check_pairs(len(pool), matrices=10)
     pairs = np.column_stack(np.triu_indices(len(pool), 1))
     errors = member_errors(pool, "zero_one")[pairs].mean(axis=1)
     points = np.column_stack([pairwise(pool, "kappa")[*pairs.T], errors])
@@ -43,11 +44,12 @@ def kappa_hull(pool: Pool, size: int | None, rng: np.random.Generator) -> Array:
         corners = firsts[ConvexHull(points[firsts]).vertices]
     except QhullError:  # the points are in a line, whose ends are its hull
         corners = firsts[[0, -1]]
-    return own(pool, pairs[corners].ravel())
+    return own_weights(pool, pairs[corners].ravel())
 
 
 def _newcomers(pool: Pool, measure: str) -> list[Array]:
     """The members that each pair adds, in ascending order of a measure, more accurate first."""
+    check_pairs(len(pool), matrices=10)
     values = pairwise(pool, measure).round(_DECIMALS)
     if len(pool) == 1:
         return [np.array([0])]

@@ -12,21 +12,21 @@ from evoens.pool import Pool
 Path: TypeAlias = Iterator[Array]  # weights at one size after another, in any scale
 
 
-def equal(pool: Pool, members: ArrayLike) -> Array:
+def equal_weights(pool: Pool, members: ArrayLike) -> Array:
     weights = np.zeros(len(pool))
     weights[np.asarray(members)] = 1
     return weights
 
 
-def own(pool: Pool, members: ArrayLike) -> Array:
+def own_weights(pool: Pool, members: ArrayLike) -> Array:
     """The members with the weights that their ensemble gave them, as AdaBoost does."""
-    kept = equal(pool, members)
+    kept = equal_weights(pool, members)
     return kept * pool.weights if pool.weights[kept > 0].all() else kept
 
 
 def in_order(pool: Pool, order: Iterable[int]) -> Path:
     """Ever longer beginnings of an order, with the members' own weights."""
-    members = []
+    kept = np.zeros(len(pool), dtype=bool)
     for member in order:
-        members.append(member)
-        yield own(pool, members)
+        kept[member] = True
+        yield own_weights(pool, kept)

@@ -8,11 +8,13 @@ from evoens._checks import check_name, check_positive
 from evoens._compiled import kernel
 from evoens._types import Array
 from evoens.measures.diversities import DISTANCES, pairwise, truth_distances
+from evoens.measures.scorers import check_pairs
 from evoens.pool import Pool
-from evoens.pruners.paths import Path, equal
+from evoens.pruners.paths import Path, equal_weights
 
 _OPTIMAL = 1e-10  # the largest gain in slope that is left between two members
 _MOST_STEPS = 10**7
+_MATRICES = 10  # of members by members, that the eigenvalues and the solver hold at once
 
 
 def qp(
@@ -20,20 +22,47 @@ def qp(
 ) -> Path:
     """Members by their weight. Unless `raw`, those that round to 0.000 go, the rest are equal."""
     check_name("distance", distance, DISTANCES)
+    check_pairs(len(pool), _MATRICES)
     to_truth = None if check_positive("k", k) == np.inf else truth_distances(pool, distance)
     weights = qp_weights(pairwise(pool, distance), to_truth, k)
     order = np.argsort(-weights.round(7), kind="stable")
     kept = max(1, int(np.count_nonzero(weights if raw else weights.round(3))))
     for size in range(1, kept + 1):
-        yield equal(pool, order[:size]) * (weights if raw else 1)
+        yield equal_weights(pool, order[:size]) * (weights if raw else 1)
 
 
 def qp_weights(distances: ArrayLike, to_truth: ArrayLike | None = None, k: float = 2) -> Array:
-    """The weights w on the simplex that maximise w'Dw - sum(w * to_truth ** k).
+    """Find the weights w on the simplex that maximise ``w @ D @ w - w @ to_truth ** k``.
 
-    Without `to_truth`, or with k infinite, the second term is dropped. The maximum is global if
-    w'Dw is concave on the simplex; otherwise it is a point that meets the optimality conditions.
+    The maximum is global if the first term is concave on the simplex; otherwise it is a point
+    that meets the optimality conditions.
+
+    Parameters
+    ----------
+    distances : array of shape (members, members)
+        D, the symmetric distances between members.
+    to_truth : array of shape (members,), optional
+        Each member's distance to the true labels. Without it the second term is dropped.
+    k : float, default=2
+        The power of `to_truth`. Infinity drops the second term.
+
+    Returns
+    -------
+    ndarray of shape (members,)
+        Weights that are not negative and sum to 1.
+
+    References
+    ----------
+    .. [1] Guinea and Villanueva, "On diverse classifier's ensemble building by normalized
+       variation of information and its link to its accuracy".
+
+    Examples
+    --------
+    >>> from evoens.pruners import qp_weights
+    >>> qp_weights([[0, 1], [1, 0]], to_truth=[0, 1]).round(3)
+    array([0.75, 0.25])
     """
+    check_pairs(len(np.atleast_1d(distances)), _MATRICES)
     D = np.array(distances, dtype=float, order="C")
     if (
         D.ndim != 2

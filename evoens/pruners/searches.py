@@ -6,17 +6,22 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from evoens._ties import ROUNDING
 from evoens._types import Array
-from evoens.measures.losses import Loss, make_scorer
+from evoens.measures.losses import make_scorer
+from evoens.measures.metrics import Metric
 from evoens.measures.objectives import check_costs
 from evoens.measures.scorers import MeanScorer
 from evoens.operators import subsets
 from evoens.pool import Pool
 from evoens.problems import TreeSelection
 from evoens.problems.tree_selection import affordable
-from evoens.pruners.paths import equal
+from evoens.pruners.paths import equal_weights
 from evoens.strategies import NSGA2, OnePlusOne, Strategy, search
 from evoens.strategies.driver import Callback
+
+_MOST_FOR_BFGS = 100  # members; its steps take cubic time, so larger pools get L-BFGS
+_LIMITED_BFGS = {"maxiter": 200, "maxfun": 400, "ftol": 1e-13, "gtol": 1e-7}
 
 
 def subset_search(
@@ -29,7 +34,7 @@ def subset_search(
         size: int | None,
         rng: np.random.Generator,
         *,
-        loss: Loss,
+        loss: Metric,
         max_cost: float | None,
         evaluations: int = 25_000,
         max_time: float | None = None,
@@ -42,7 +47,7 @@ def subset_search(
         initial = None
         if max_cost is not None:  # the cheapest members, so that a feasible genome is always held
             cheapest = np.argsort(check_costs(pool), kind="stable")[: problem.size or 1]
-            initial = equal(pool, cheapest)[None] > 0
+            initial = equal_weights(pool, cheapest)[None] > 0
         if free:  # small sizes first, as a uniform draw would seldom meet them
             sizes = np.geomspace(1, min(len(pool), 2 * (size or len(pool))), 50).round()
             small = [subsets.sample(1, len(pool), rng, int(s)) for s in sizes]
@@ -67,20 +72,54 @@ nsga2 = subset_search(NSGA2, ("error", "ambiguity"))
 pareto_size = subset_search(NSGA2, ("error", "size"), free=True)
 
 
-def bfgs_weights(pool: Pool, size: int | None, rng: np.random.Generator, *, loss: Loss) -> Array:
+def bfgs_weights(pool: Pool, size: int | None, rng: np.random.Generator, *, loss: Metric) -> Array:
     """Maximise the ambiguity over softmax weights. Every member is kept, whatever `size`."""
     scorer = make_scorer(pool, loss, reused=False)
     if not isinstance(scorer, MeanScorer):
         raise ValueError(f"method 'bfgs_weights' needs a gradient, and {loss.name!r} has none")
-    found = minimize(
-        negative_ambiguity, rng.standard_normal(len(pool)), (scorer,), "BFGS", jac=True
-    )
-    weights: Array = softmax(found.x).clip(min=1e-300)
+    start, unit = rng.standard_normal(len(pool)), 1.0
+    if pool.task == "regression":
+        # BFGS stops at an absolute slope, which must not depend on the target's units.
+        unit = _typical_ambiguity(scorer) / 1000
+    if len(pool) <= _MOST_FOR_BFGS:
+        weights: Array = softmax(
+            minimize(negative_ambiguity, start, (scorer, unit), "BFGS", True).x
+        )
+    else:
+        weights = _limited_memory_bfgs(scorer, softmax(start))
+    return weights.clip(min=1e-300)
+
+
+def negative_ambiguity(genes: Array, scorer: MeanScorer, unit: float = 1) -> tuple[float, Array]:
+    """Its value and gradient at the softmax of `genes`, in multiples of `unit`."""
+    weights = softmax(genes)
+    value, slope = _value_and_slope(scorer, weights)
+    return value / unit, weights * slope / unit
+
+
+def _limited_memory_bfgs(scorer: MeanScorer, start: Array) -> Array:
+    """Searches the weights' square roots, since among many members a softmax soon saturates."""
+    unit = _typical_ambiguity(scorer)
+
+    def of_roots(roots: Array) -> tuple[float, Array]:
+        total = roots @ roots
+        value, slope = _value_and_slope(scorer, roots**2 / total)
+        return value / unit, 2 * roots * slope / (total * unit)
+
+    roots = minimize(of_roots, np.sqrt(start), (), "L-BFGS-B", True, options=_LIMITED_BFGS).x
+    weights: Array = roots**2 / (roots @ roots)
     return weights
 
 
-def negative_ambiguity(genes: Array, scorer: MeanScorer) -> tuple[float, Array]:
-    """Its value and gradient at the softmax of `genes`."""
-    w = softmax(genes)
-    slope = scorer.gradient(w) - scorer.member_errors
-    return scorer.errors(w[None])[0] - w @ scorer.member_errors, w * (slope - w @ slope)
+def _value_and_slope(scorer: MeanScorer, weights: Array) -> tuple[float, Array]:
+    """Minus the ambiguity, and its slope as weight moves from the ensemble to each member."""
+    value = scorer.errors(weights[None])[0] - weights @ scorer.member_errors
+    gradient = scorer.gradient(weights) - scorer.member_errors
+    return value, gradient - weights @ gradient
+
+
+def _typical_ambiguity(scorer: MeanScorer) -> float:
+    """That of equal weights; or if the members do not differ, their error."""
+    errors = scorer.member_errors
+    ambiguity = errors.mean() - scorer.errors(np.full((1, len(errors)), 1 / len(errors)))[0]
+    return float(ambiguity if ambiguity > ROUNDING * errors.mean() else errors.mean() or 1)
