@@ -26,6 +26,13 @@ ESTIMATORS = [
     EvolvedForestClassifier(evaluations=20, sampling_rate=(0.3, 0.6), random_state=0),
     ImpurityForestClassifier(8, random_state=0),
 ]
+BRIEFLY = {"method_options": {"evaluations": 20}, "random_state": 0}
+CHECKED = [  # smaller, as the checks fit each one some 200 times
+    PrunedEnsembleClassifier(RandomForestClassifier(5), 2, **BRIEFLY),
+    PrunedEnsembleRegressor(RandomForestRegressor(5), 2, **BRIEFLY),
+    EvolvedForestClassifier(evaluations=4, objectives="error", random_state=0),
+    ImpurityForestClassifier(5, random_state=0),
+]
 DRAWN = "rows are drawn at random, so a weight is not a repeated row; the same holds for a forest"
 EXPECTED = {
     f"check_sample_weight_equivalence_on_{kind}_data": DRAWN for kind in ("dense", "sparse")
@@ -34,7 +41,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.mark.filterwarnings("default")
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=lambda _: EXPECTED)
+@parametrize_with_checks(CHECKED, expected_failed_checks=lambda _: EXPECTED)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -22,7 +22,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from xgboost import XGBClassifier
+from xgboost import XGBClassifier, XGBRFClassifier
 
 from evoens import (
     Ensemble,
@@ -34,8 +34,7 @@ from evoens import (
     plots,
     prune,
 )
-from evoens.estimators.validation import Validation
-from evoens.models.bags import out_of_bag
+from evoens.shrinking.out_of_bag import fill_places, squared_errors, unseen_rows
 from evoens.trees import synthetic
 
 ALL = make_classification(4600, 8, n_informative=5, flip_y=0.05, random_state=0)
@@ -47,6 +46,8 @@ FOREST = ensemble.RandomForestClassifier(60, random_state=0).fit(*TRAIN)
 
 def shrink(*arguments, model=FOREST, data=TRAIN, **settings):
     frozen = model if isinstance(model, list) else FrozenEstimator(model)
+    if settings.get("method", "auto") == "auto":
+        settings["method_options"] = {"evaluations": 1000}
     return PrunedEnsembleClassifier(frozen, *arguments, random_state=0, **settings).fit(*data)
 
 
@@ -108,16 +109,18 @@ def test_the_summary_counts_members_and_nodes_and_estimates_the_test_score():
 
 def test_out_of_bag_products_estimate_a_subsets_loss_on_new_rows():
     forest = ensemble.RandomForestClassifier(24, random_state=0).fit(*TEST)
-    whole, every = Ensemble.from_estimator(forest), np.ones(3000, dtype=bool)
-    judge = Validation(whole, *TEST, 1.0 * every, out_of_bag(forest, *TEST), every)
+    whole, unseen = Ensemble.from_estimator(forest), unseen_rows(forest, *TEST)
+    truth = np.eye(2)[TEST[1]]
     for size in 1, 4, 24:
         part = whole.subset(np.arange(24) < size)
-        assert judge.mean(judge.losses(part, np.arange(size)))[0] == approx(
-            brier(part, HELD), rel=0.15
-        )
-    exact = Validation(whole, *HELD, np.ones(1000), np.ones((24, 1000), dtype=bool), every[:1000])
+        expected = approx(brier(part, HELD), rel=0.15)
+        assert np.nanmean(squared_errors(part, TEST[0], truth, unseen[:size])) == expected
+        if size < 24:
+            filled = fill_places(part, np.arange(size), whole, TEST[0], unseen)
+            assert np.square(filled - truth).sum(axis=1).mean() == expected
     uneven = whole.subset(np.arange(24))
-    assert exact.mean(exact.losses(uneven, np.arange(1, 24)))[0] == approx(brier(uneven, HELD))
+    errors = squared_errors(uneven, HELD[0], np.eye(2)[HELD[1]], None)
+    assert errors.mean() == approx(brier(uneven, HELD))
 
 
 @pytest.mark.parametrize("method", ["auto", "greedy"])
@@ -185,6 +188,7 @@ def test_tolerance_sets_rows_aside_or_warns_when_nothing_is_out_of_bag():
 @pytest.mark.parametrize("against", ["members", "cost"])
 def test_a_trade_off_is_a_front_of_fitted_models(method, against):
     template = PrunedEnsembleClassifier(FrozenEstimator(FOREST), 6, method=method, random_state=0)
+    template.set_params(method_options={"evaluations": 2000} if method == "auto" else None)
     front = template.trade_off(*TRAIN, against=against)
     assert not hasattr(template, "ensemble_")
     assert (np.diff(front.table[against]) > 0).all()
@@ -341,11 +345,19 @@ def test_an_impurity_forest_draws_for_each_tree_whatever_n_jobs():
         ({"data": (TRAIN[0], 1 - TRAIN[1])}, "not the rows"),
         ({"data": (TRAIN[0][:99], TRAIN[1][:99])}, "not the rows"),
         ({"size": 61}, "size must be from 1 to 60"),
-        ({"size": 3, "tolerance": 0.1}, "tolerance"),
+        ({"tolerance": -0.1}, "tolerance must be at least 0"),
+        ({"metric": "rmse"}, "does not apply to classification"),
+        ({"max_cost": 5}, "max_cost 5 is below [0-9]+, .*CompressedClassifier"),
+        ({"model": XGBRFClassifier(n_estimators=2).fit(*TRAIN)}, "random forest.*Compressed"),
+        ({"model": LGBMClassifier(boosting_type="rf")}, "library's random forest"),
+        ({"model": [LogisticRegression()]}, "grid search.*FrozenEstimator"),
+        ({"data": (TRAIN[0], [1, "a"] * 300)}, "mixes text and numbers"),
+        ({"data": (TRAIN[0], np.arange(600))}, "600 classes in 600 rows.*id column"),
+        ({"data": (*TRAIN, None, None, [1, 2])}, "groups must have shape"),
         ({"method": "best"}, "unknown method 'best'.*auto.*greedy"),
         ({"rows": "test"}, "unknown rows"),
         ({"model": [DummyClassifier().fit(*TRAIN)], "refit": True}, "decision tree"),
-        ({"model": XGBClassifier(n_estimators=2).fit(*TRAIN)}, "gradient-boosted"),
+        ({"model": XGBClassifier(n_estimators=2).fit(*TRAIN)}, "gradient-boosted.*Compressed"),
         ({"model": ensemble.RandomForestRegressor(2).fit(*TRAIN)}, "is for regression"),
     ],
 )

@@ -10,14 +10,16 @@ from sklearn.utils import Tags, get_tags
 
 from evoens._checks import check_count, check_positive, draw_seed, make_rng
 from evoens._types import Array, Model, Seed, Table
-from evoens.estimators.base import EnsembleClassifier, hold_out
+from evoens.estimators.base import EnsembleClassifier
 from evoens.estimators.impurity_forest import ImpurityForestClassifier
-from evoens.measures import decompose
+from evoens.measures import score
 from evoens.measures.losses import LossLike
 from evoens.measures.objectives import Objectives, check_objectives
 from evoens.models import Ensemble
 from evoens.pool import Pool
 from evoens.problems import PatternSelection
+from evoens.shrinking.holding_out import check_groups, hold_out
+from evoens.shrinking.related_rows import find_related_rows
 from evoens.strategies import OnePlusOne, Result, search
 from evoens.trees import TreeLearner, synthetic
 
@@ -34,25 +36,42 @@ class EvolvedForestClassifier(EnsembleClassifier):
 
     Parameters
     ----------
-    size : int
+    size : int, default=5
         The number of members.
-    sampling_rate : float or sequence of floats
-        Each member's share of the rows. Of several, the one whose forest has the lowest `loss` on a
+    sampling_rate : float or sequence of floats, default=(0.3, 0.6)
+        Each member's share of the rows. Of several, the one whose forest has the best `loss` on a
         held-out quarter of the rows is evolved again on all of them.
-    objectives, loss, n_jobs
-        As in `PatternSelection`.
+    objectives : str, Objective or sequence of them, default="fidelity"
+        What the search improves, the first before the others. "fidelity" is the distance to the
+        large forest's output.
+    loss : str, Loss or Metric, default="brier"
+        The loss behind the objectives "error" and "ambiguity", and the choice of sampling rate.
     learner : TreeLearner or scikit-learn classifier, optional
-        By default `TreeLearner(min_samples_leaf=3, max_features=0.5)`.
-    evaluations : int
+        What grows each member; by default ``TreeLearner(min_samples_leaf=3, max_features=0.5)``.
+    evaluations : int, default=300
         The budget of the final search. The trials of the sampling rates share as many again.
-    random_state : int, optional
+    n_jobs : int, optional
+        How many members to grow at once. It does not change the result.
+    random_state : int, RandomState or Generator, optional
+        The seed of all draws.
 
     Attributes
     ----------
     ensemble_ : Ensemble
+        The members.
     sampling_rate_ : float
+        The rate that was chosen.
     result_ : Result
         The final search.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from evoens import EvolvedForestClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> forest = EvolvedForestClassifier(size=3, evaluations=50, random_state=0).fit(X, y)
+    >>> forest.ensemble_
+    Ensemble(3 members, classification)
     """
 
     def __init__(
@@ -76,22 +95,46 @@ class EvolvedForestClassifier(EnsembleClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Choose the sampling rate, and evolve the members' training rows.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, features)
+            The training rows, as numbers. They may have missing values.
+        y : array-like of shape (rows,)
+            Their labels.
+        sample_weight : array-like of shape (rows,), optional
+            The weight of each row.
+        groups : array-like of shape (rows,), optional
+            The source of each row, such as a customer. A group is held out whole or not at all.
+            Without it, related rows are looked for, with a warning.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X, y, weight = self._training_rows(X, y, sample_weight)
-        classes = np.unique(y)
+        classes, codes = np.unique(y), check_groups(groups, len(y))
         if weight is not None:
-            X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]
+            used = weight > 0
+            X, y, weight = X[used], y[used], weight[used]
+            codes = None if codes is None else codes[used]
         rng, rates = make_rng(self.random_state), np.ravel(self.sampling_rate).tolist()
         check_count("the number of sampling rates", len(rates))
         rates = [check_positive("sampling_rate", rate, most=1) for rate in rates]
-        held = hold_out(y, rng)
+        if len(rates) > 1 and codes is None:
+            codes = find_related_rows(X, y, "classification")
+        held = hold_out(y, rng, codes)
         if len(rates) > 1 and held.any():
-            inner, outer = (None if weight is None else weight[part] for part in (~held, held))
-            trials = self._evolve(X[~held], y[~held], inner, rates, rng)
-            pools = (
-                Pool.from_estimator(f, X[held], y[held], sample_weight=outer) for f, _ in trials
-            )
-            rates = [rates[np.argmin([decompose(pool, self.loss).error for pool in pools])]]
+            rates = [self._best_rate(X, y, weight, held, rates, rng)]
         self.sampling_rate_ = rates[-1]
         ((forest, self.result_),) = self._evolve(X, y, weight, rates[-1:], rng)
         present = np.searchsorted(classes, np.unique(y))  # a class may have had no weight
@@ -101,6 +144,23 @@ class EvolvedForestClassifier(EnsembleClassifier):
             forest, members=members, classes=classes, feature_names=names, takes_arrays=True
         )
         return self
+
+    def _best_rate(
+        self,
+        X: Table,
+        y: Array,
+        weight: Array | None,
+        held: Array,
+        rates: list[float],
+        rng: np.random.Generator,
+    ) -> float:
+        """The rate whose forest, evolved without the held rows, scores best on them."""
+        kept_weight, held_weight = (None if weight is None else weight[r] for r in (~held, held))
+        errors = []
+        for forest, _ in self._evolve(X[~held], y[~held], kept_weight, rates, rng):
+            pool = Pool.from_estimator(forest, X[held], y[held], sample_weight=held_weight)
+            errors.append(score(pool, "error", loss=self.loss).item())
+        return rates[np.argmin(errors)]
 
     def _evolve(
         self, X: Table, y: Array, weight: Array | None, rates: list[float], rng: np.random.Generator

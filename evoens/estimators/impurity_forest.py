@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -22,25 +23,49 @@ class ImpurityForestClassifier(EnsembleClassifier):
 
     Parameters
     ----------
-    impurity : str, Impurity or function of the positive share p
-        "gini" and "entropy" take any number of classes, all others two.
+    n_estimators : int, default=100
+        The number of trees.
+    impurity : str, Impurity or function of the positive share p, default="gini"
+        What the splits reduce. "gini" and "entropy" take any number of classes, all others two.
     impurity_params : dict, optional
         The impurity's `a`, `b` or `m`. Each is a number, or a list or SciPy distribution from
         which every tree draws its own.
-    positive_weight : float, list, distribution or "random"
+    positive_weight : float, list, distribution or "random", default=1.0
         The weight of the positive class in splitting. "random" is log-uniform from 0.001 to 1000.
     positive : label, optional
-        By default the second of the two classes.
+        The positive class; by default the second of the two.
+    max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
+        How many features each split draws: a count, a share, or all for None.
+    max_depth : int, optional
+        The most splits from the root to a leaf.
+    min_samples_leaf : int, default=1
+        The fewest rows in a leaf.
+    bootstrap : bool, default=True
+        Whether each tree draws its rows with replacement.
     max_samples : float, optional
-        Each tree's share of the rows, drawn with replacement if `bootstrap`.
-    n_estimators, max_features, max_depth, min_samples_leaf, bootstrap, n_jobs, random_state
-        As in scikit-learn's `RandomForestClassifier`, but `min_samples_leaf` is always a count.
+        Each tree's share of the rows; by default as many as there are.
+    n_jobs : int, optional
+        How many trees to grow at once. It does not change the result.
+    random_state : int, RandomState or Generator, optional
+        The seed of all draws.
 
     Attributes
     ----------
     ensemble_ : Ensemble
+        The trees.
     impurities_ : list of Impurity
         Each tree's own.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from evoens import ImpurityForestClassifier
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> forest = ImpurityForestClassifier(
+    ...     10, impurity="power", impurity_params={"a": [3, 9]}, random_state=0
+    ... ).fit(X, y)
+    >>> sorted({impurity.a for impurity in forest.impurities_})
+    [3.0, 9.0]
     """
 
     def __init__(
@@ -73,6 +98,22 @@ class ImpurityForestClassifier(EnsembleClassifier):
         self.random_state = random_state
 
     def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, features)
+            The training rows, as numbers. They may have missing values.
+        y : array-like of shape (rows,)
+            Their labels.
+        sample_weight : array-like of shape (rows,), optional
+            The weight of each row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X, y, weight = self._training_rows(X, y, sample_weight)
         rng, n_trees = make_rng(self.random_state), check_count("n_estimators", self.n_estimators)
         usable = np.arange(len(y)) if weight is None else np.flatnonzero(weight)
@@ -106,7 +147,7 @@ class ImpurityForestClassifier(EnsembleClassifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        plain = np.array_equal(self.positive_weight, 1)  # type: ignore[arg-type]
+        plain = isinstance(self.positive_weight, Real) and self.positive_weight == 1
         named = self.impurity in ("gini", "entropy", Impurity(), Impurity("entropy"))
         tags.classifier_tags.multi_class = plain and named
         return tags

@@ -1,41 +1,34 @@
-"""Estimators that shrink an ensemble."""
+"""Estimators that shrink an ensemble to a few of its members."""
 
 import copy
-import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal, Self, cast
+from typing import ClassVar, Literal, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin, clone
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import validate_data
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from evoens._checks import check_amounts, check_count, check_name, make_rng
+from evoens._checks import check_name
 from evoens._types import Model, Seed, Table, Task
-from evoens.estimators.base import (
-    EnsembleClassifier,
-    EnsembleEstimator,
-)
-from evoens.estimators.preparation import is_fitted, prepare
-from evoens.estimators.shrinking import Choice, Shrinker
+from evoens.estimators.base import EnsembleClassifier, EnsembleEstimator
+from evoens.estimators.wrapping import LEFT_OUT, LargeModelWrapper
 from evoens.measures.losses import LossLike
-from evoens.models.members import thaw
-from evoens.pruners import METHODS
-from evoens.pruners.catalogue import check_method
+from evoens.measures.metrics import MetricLike
 from evoens.pruners.dispatch import Pruner
+from evoens.shrinking.preparation import check_rows, is_fitted
+from evoens.shrinking.pruning import Settings, choose_front, choose_one, make_shrinker, summarise
+from evoens.shrinking.shrinker import Choice, Shrinker
+from evoens.shrinking.trade_off import TradeOff  # the first release's pickles look for it here
+from evoens.shrinking.wrappers import Wrapping
 
-_DEFAULT_SIZE = 10
-_DEFAULT_SWEEP = 64
-_LEFT_OUT = ...  # stands in a pickle for the whole ensemble
 
-
-class _PrunedEnsemble(EnsembleEstimator):
+class _PrunedEnsemble(LargeModelWrapper, EnsembleEstimator):
     _task: ClassVar[Task]
     _forest: ClassVar[Model]
+    metric: "MetricLike | None" = None  # the first release's pickles have none
 
     def __init__(
         self,
@@ -44,6 +37,7 @@ class _PrunedEnsemble(EnsembleEstimator):
         *,
         max_cost: float | None = None,
         tolerance: float | None = None,
+        metric: "MetricLike | None" = None,
         method: str | Pruner = "auto",
         method_options: Mapping[str, object] | None = None,
         loss: LossLike = None,
@@ -56,6 +50,7 @@ class _PrunedEnsemble(EnsembleEstimator):
         self.size = size
         self.max_cost = max_cost
         self.tolerance = tolerance
+        self.metric = metric
         self.method = method
         self.method_options = method_options
         self.loss = loss
@@ -70,26 +65,32 @@ class _PrunedEnsemble(EnsembleEstimator):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         unlabelled: Table | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
-        """Shrink the ensemble. `unlabelled` rows add to those on which it is imitated."""
-        if self.tolerance is not None:
-            if self.size is not None or self.max_cost is not None:
-                raise ValueError(
-                    "tolerance finds the size itself; give it without size or max_cost"
-                )
-            if not self.tolerance >= 0:
-                raise ValueError(f"tolerance must be at least 0, got {self.tolerance}")
-        shrinker = self._prepare(X, y, sample_weight, unlabelled, self.tolerance is not None)
-        if self.tolerance is not None:
-            return self._adopt(shrinker, shrinker.smallest_within(self.tolerance))
-        entry, size = METHODS.get(str(self.method)), self.size
-        if size is None and self.max_cost is None and (entry is None or entry.needs_size):
-            size = min(_DEFAULT_SIZE, len(shrinker.whole))
-        elif size is not None and size in range(
-            getattr(thaw(self.estimator), "n_estimators", 0) + 1
-        ):
-            size = min(size, len(shrinker.whole))  # AdaBoost may stop early
-        return self._adopt(shrinker, shrinker.choose(size, self.max_cost))
+        """Shrink the ensemble, after fitting it if it is not fitted.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, features)
+            The rows that `rows` describes, in the form that `estimator` takes.
+        y : array-like of shape (rows,)
+            Their labels or values.
+        sample_weight : array-like of shape (rows,), optional
+            The weight of each row, in fitting and in the scores.
+        unlabelled : array-like, DataFrame or sparse matrix, optional
+            Further rows on which the large ensemble is imitated.
+        groups : array-like of shape (rows,), optional
+            The source of each row, such as a customer. A group stays on one side of every split
+            and out-of-bag estimate. Without it, related rows are looked for, with a warning.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        scores_decide = self.tolerance is not None
+        shrinker = self._shrinker(X, y, sample_weight, unlabelled, groups, scores_decide)
+        return self._adopt(shrinker, choose_one(self._settings(), shrinker))
 
     def trade_off(
         self,
@@ -98,172 +99,154 @@ class _PrunedEnsemble(EnsembleEstimator):
         sample_weight: ArrayLike | None = None,
         *,
         against: Literal["members", "cost"] = "members",
-    ) -> "TradeOff":
-        """The front of loss against members or cost, within `size` (by default 64) and `max_cost`.
+        groups: ArrayLike | None = None,
+    ) -> TradeOff:
+        """Find the front of score against members or cost.
 
-        This estimator is left as it is; the front holds fitted copies.
+        The front stays within `size`, by default 64, and `max_cost`. This estimator is left as it
+        is; the front holds fitted copies.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, features)
+            As in `fit`.
+        y : array-like of shape (rows,)
+            As in `fit`.
+        sample_weight : array-like of shape (rows,), optional
+            As in `fit`.
+        against : {"members", "cost"}, default="members"
+            The measure of size.
+        groups : array-like of shape (rows,), optional
+            As in `fit`.
+
+        Returns
+        -------
+        TradeOff
+            Its ``table`` has the columns "members", "cost" and "loss", which holds `metric`.
         """
         check_name("against", against, ("members", "cost"))
-        template = clone(self)
-        shrinker = template._prepare(X, y, sample_weight, None, scores_decide=True)
-        n = len(shrinker.whole)
-        most = min(n, _DEFAULT_SWEEP) if self.size is None else check_count("size", self.size, n)
-        if (against == "cost" or self.max_cost is not None) and shrinker.costs is None:
-            raise ValueError(
-                "a limit or a front of cost needs costs=, as the members are not all trees"
-            )
-        choices = list(shrinker.sweep(most, against))
-        kept = np.array([choice.weights > 0 for choice in choices])
-        table = pd.DataFrame(
-            {
-                "members": kept.sum(axis=1),
-                "cost": np.nan if shrinker.costs is None else kept @ shrinker.costs,
-                "loss": [choice.loss for choice in choices],
-            }
-        ).sort_values([against, "loss"])
-        if self.max_cost is not None:
-            table = table[table["cost"] <= self.max_cost]
-        table = table[table["loss"] < table["loss"].cummin().ffill().shift().fillna(np.inf)]
-        models = [copy.copy(template)._adopt(shrinker, choices[i]) for i in table.index]
+        template = clone(self).set_params(tolerance=None)
+        shrinker = template._shrinker(X, y, sample_weight, None, groups, scores_decide=True)
+        table, choices = choose_front(template._settings(), shrinker, against)
+        models = [copy.copy(template)._adopt(shrinker, choice) for choice in choices]
         for model in models:
-            model.size, model.max_cost, model.tolerance = len(model.kept_), None, None
-        whole = shrinker.validation.whole_loss
-        return TradeOff(table.reset_index(drop=True), against, self._metric, whole, models)
+            model.size, model.max_cost = len(model.kept_), None
+        judged_by = shrinker.judged_by
+        return TradeOff(table, against, judged_by.metric.name, judged_by.whole_score, models)
 
-    def _prepare(
+    @property
+    def preprocessing_(self) -> Pipeline | None:
+        """The steps of a pipeline that come before the members, or None."""
+        return self._fitted_wrapping.preprocessing
+
+    @property
+    def target_transformer_(self) -> Model:
+        """The transformer of a `TransformedTargetRegressor`, or None."""
+        return self._fitted_wrapping.target_transformer
+
+    @property
+    def _fitted_wrapping(self) -> Wrapping:
+        check_is_fitted(self)
+        return self._wrapping
+
+    def _settings(self) -> Settings:
+        if self.estimator is LEFT_OUT:
+            raise ValueError("a pickle holds only the kept members; set estimator= to fit again")
+        settings = Settings(*(getattr(self, name) for name in Settings._fields))
+        return settings._replace(estimator=self._forest()) if self.estimator is None else settings
+
+    def _shrinker(
         self,
         X: Table,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         unlabelled: Table | None,
+        groups: ArrayLike | None,
         scores_decide: bool,
     ) -> Shrinker:
-        options, rng = self.method_options or {}, make_rng(self.random_state)
-        check_name("rows", self.rows, ("training", "held_out"))
-        if self.refit not in (None, True, False):
-            raise ValueError(f"refit must be True, False or None, got {self.refit!r}")
-        if isinstance(self.method, str):
-            check_name("method", self.method, ["auto", *METHODS])
-            check_method(
-                "evolve_trees" if self.method == "auto" else self.method, self._task, options
-            )
-        if self.estimator is _LEFT_OUT:
-            raise ValueError("a pickle holds only the kept members; set estimator= to fit again")
+        settings = self._settings()
+        settings.check(self._task)
         validate_data(self, X, y, skip_check_array=True)
-        model = self._forest() if self.estimator is None else self.estimator
-        held_out = self.rows == "held_out"
-        validation = prepare(model, self._task, X, y, sample_weight, held_out, scores_decide, rng)
-        whole = validation.whole
-        monotonic = any(getattr(m, "monotonic_cst", None) is not None for m in whole.models)
-        refittable = whole.all_trees and not monotonic
-        if self.refit and not refittable:
-            raise ValueError(
-                "refit=True needs every member to be a decision tree without monotonic_cst"
-            )
-        if scores_decide and validation.unseen is None:
-            warnings.warn(
-                "The members were all fitted on these rows, so losses on them are too low to "
-                "choose by. Pass other rows, with rows='held_out'.",
-                stacklevel=3,
-            )
-        refit = (self.method == "auto" and refittable) if self.refit is None else self.refit
-        costs = (
-            whole.costs if self.costs is None else check_amounts("costs", self.costs, len(whole))
-        )
-        unlabelled = None if unlabelled is None else whole.prepare(unlabelled)
-        return Shrinker(validation, self.method, options, self.loss, refit, costs, unlabelled, rng)
+        rows = check_rows(X, y, self._task, sample_weight, groups)
+        return make_shrinker(settings, rows, unlabelled, scores_decide)
 
     def _adopt(self, shrinker: Shrinker, choice: Choice) -> Self:
-        self.ensemble_, self.kept_ = shrinker.build(choice), np.flatnonzero(choice.weights)
-        self.label_share_ = choice.label_share
-        both = (shrinker.whole, self.ensemble_)
-        self.summary_ = pd.DataFrame(
-            {
-                "members": [len(ensemble) for ensemble in both],
-                "nodes": pd.array(
-                    [None if e.costs is None else e.costs.sum() for e in both], "Int64"
-                ),
-                "score": [shrinker.validation.whole_loss, choice.loss],
-                "metric": self._metric,
-                "scored_on": shrinker.validation.scored_on,
-            },
-            index=["before", "after"],
-        )
+        self.ensemble_, self._wrapping = shrinker.build(choice), shrinker.validation.wrapping
+        self.kept_, self.label_share_ = np.flatnonzero(choice.weights), choice.label_share
+        self.summary_ = summarise(shrinker, choice, self.ensemble_)
         return self
 
-    @property
-    def _metric(self) -> str:
-        return "brier" if self._task == "classification" else "squared"
-
-    def __sklearn_clone__(self) -> Self:
-        # scikit-learn would clone a list's models one by one, which unfits them.
-        if not is_fitted(self.estimator):
-            return cast(Self, super().__sklearn_clone__())
-        bare = copy.copy(self)
-        bare.estimator = None
-        return cast(Self, clone(bare).set_params(estimator=self.estimator))
-
-    # Copies keep what a pickle leaves out.
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__ = dict(self.__dict__)
-        return twin
-
-    def __deepcopy__(self, memo: dict[int, object]) -> Self:
-        twin = memo[id(self)] = copy.copy(self)
-        twin.__dict__ = copy.deepcopy(self.__dict__, memo)
-        return twin
-
-    def __getstate__(self) -> dict[str, object]:
-        """Once fitted, pickle without the whole ensemble: to be rid of it is the point."""
-        state = dict(super().__getstate__())
-        if "ensemble_" in state and is_fitted(self.estimator):
-            state["estimator"] = _LEFT_OUT
-        return state
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if hasattr(self.estimator, "__sklearn_tags__"):
-            inner = get_tags(self.estimator).input_tags
-            tags.input_tags.allow_nan, tags.input_tags.sparse = inner.allow_nan, inner.sparse
-        return tags
+    def _is_given_fitted(self) -> bool:
+        return is_fitted(self.estimator)
 
 
-class PrunedEnsembleClassifier(EnsembleClassifier, _PrunedEnsemble):
-    """A few members of an ensemble, chosen and refitted to predict like the whole.
-
+_DESCRIPTION = """
     Parameters
     ----------
-    estimator : ensemble, FrozenEstimator or list of fitted models, optional
-        An unfitted ensemble is cloned and fitted; by default a random forest. Fitted models are
-        never changed.
+    estimator : ensemble, Pipeline, FrozenEstimator or list of fitted models, optional
+        A random forest, extra trees, bagging, voting or AdaBoost model, alone, at the end of a
+        `Pipeline` or in a `TransformedTargetRegressor`. It is cloned and fitted unless it is
+        frozen; by default it is a random forest. Fitted models are never changed.
     size : int, optional
         The most members to keep; 10 unless `max_cost` or `tolerance` is given.
     max_cost : float, optional
         The most that the kept members may cost together.
     tolerance : float, optional
-        Keep the fewest members whose Brier score (or squared error), on rows that they have not
-        seen, is at most this much above the whole's.
-    method : str or function
-        "auto", or anything that `prune` takes, with its `method_options` and `loss`.
+        Keep the fewest members whose `metric`, on rows that they have not seen and allowing for
+        noise, is at most this much worse than the whole's. `size` and `max_cost` still hold. It
+        warns if they leave no such model, or if the rows are too few to tell.
+    metric : str, Metric, function or scorer, optional
+        What `tolerance`, `summary_` and `trade_off` measure. By default it is the Brier score or
+        the squared error, with the ensemble's own class weights.
+    method : str or function, default="auto"
+        How members are chosen: "auto" searches for those that imitate the whole. It may also be
+        anything that `evoens.prune` takes.
+    method_options : dict, optional
+        The method's own options, such as ``{"evaluations": 2000}``.
+    loss : str, Loss or Metric, optional
+        What the method minimises, if it uses a loss.
     refit : bool, optional
         Whether to refit the kept trees' leaves; by default only for "auto".
-    rows : "training" or "held_out"
+    rows : {"training", "held_out"}, default="training"
         What `fit` is given: the rows that a fitted `estimator` learnt from, in order, or others.
-    costs : array of shape (members,), optional
-        By default each member's tree nodes.
-    random_state : int, optional
+    costs : array-like of shape (members,), optional
+        What each member costs; by default its tree nodes.
+    random_state : int, RandomState or Generator, optional
+        The seed of all draws, and of an unfitted `estimator` that has none.
 
     Attributes
     ----------
     ensemble_ : Ensemble
         The kept members and their weights.
-    kept_ : array
+    kept_ : ndarray
         Their positions in the whole ensemble.
     label_share_ : float or None
         How much of the refit aimed at the labels rather than at the whole's output.
-    summary_ : DataFrame
-        Members, nodes and score, before and after.
+    summary_ : pandas.DataFrame
+        Members, nodes and score, before and after, and the rows that they were scored on.
+"""
+
+
+class PrunedEnsembleClassifier(EnsembleClassifier, _PrunedEnsemble):
+    __doc__ = f"""A few members of a classifying ensemble, chosen and refitted to predict like it.
+{_DESCRIPTION}
+    See Also
+    --------
+    CompressedClassifier : Reaches far smaller sizes, and takes boosted models.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from sklearn.frozen import FrozenEstimator
+    >>> from evoens import PrunedEnsembleClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> forest = RandomForestClassifier(50, random_state=0).fit(X, y)
+    >>> small = PrunedEnsembleClassifier(FrozenEstimator(forest), 4, random_state=0).fit(X, y)
+    >>> small.summary_["members"].tolist()
+    [50, 4]
+    >>> small.to_sklearn()
+    RandomForestClassifier(n_estimators=4)
     """
 
     _task = "classification"
@@ -271,27 +254,21 @@ class PrunedEnsembleClassifier(EnsembleClassifier, _PrunedEnsemble):
 
 
 class PrunedEnsembleRegressor(RegressorMixin, _PrunedEnsemble):
-    """`PrunedEnsembleClassifier` for regression, with the same parameters and attributes."""
+    __doc__ = f"""A few members of a regression ensemble, chosen and refitted to predict like it.
+{_DESCRIPTION}
+    See Also
+    --------
+    CompressedRegressor : Reaches far smaller sizes, and takes boosted models.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from evoens import PrunedEnsembleRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> small = PrunedEnsembleRegressor(size=4, metric="mae", random_state=0).fit(X, y)
+    >>> len(small.estimators_)
+    4
+    """
 
     _task = "regression"
     _forest = RandomForestRegressor
-
-
-@dataclass(frozen=True, eq=False)
-class TradeOff:
-    """A front of models. `table` has their members, cost and loss; `front[i]` is row i's model.
-
-    `whole` is the whole ensemble's loss on the same rows, and `loss` the name of that loss.
-    """
-
-    table: pd.DataFrame
-    against: str
-    loss: str
-    whole: float
-    models: list[_PrunedEnsemble] = field(repr=False)
-
-    def __len__(self) -> int:
-        return len(self.models)
-
-    def __getitem__(self, row: int) -> _PrunedEnsemble:
-        return self.models[row]

@@ -1,0 +1,150 @@
+"""Estimators that compress any model into a small sum of trees."""
+
+from typing import ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+from evoens._types import Array, Model, Table, Task
+from evoens.estimators.compressed_base import CompressedEstimator
+
+_SHARED_DOCSTRING = """
+
+    The small model is a sum of trees whose splits are evolved to imitate the large one, which is
+    only asked for predictions and never changed. With no budget given, it has at most 256 leaves.
+
+    Parameters
+    ----------
+    estimator : estimator, optional
+        Any model that predicts, or a pipeline that ends in one. A fitted model, frozen or not, is
+        used as it is, as is a LightGBM or XGBoost ``Booster``. An unfitted one is cloned and
+        fitted. By default a random forest.
+    max_leaves : int, optional
+        The most leaves in all trees together.
+    max_bytes : int, optional
+        The largest size of the file that `export` writes in `format`.
+    format : {{"onnx", "c", "lightgbm", "xgboost"}}, optional
+        The format in which bytes are counted, by default ONNX. With `format` or `max_bytes`, the
+        fit makes a model that this format can hold, or says at once why there is none.
+    tolerance : float, optional
+        Keep the smallest model whose `metric` is at most this much worse than the large model's,
+        allowing for the noise of the rows that judge it. If no model within the size limits is,
+        the nearest is kept, with a warning.
+    metric : str, Metric or scikit-learn scorer, optional
+        What `tolerance`, `summary_` and `front_` measure; by default "{metric}".
+    rows : {{"training", "held_out"}}
+        What `fit` is given: rows that a fitted `estimator` learnt from, or others.
+    progress : bool
+        Whether to show a progress bar.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
+        The source of every random choice.
+
+    Attributes
+    ----------
+    n_leaves_ : int
+        The leaves of the small model.
+    trees_ : TreeSum
+        Its trees.
+    preprocessing_ : Pipeline or None
+        The steps that run before the trees. None if all of them were folded into the splits.
+    summary_ : pandas.DataFrame
+        Leaves, bytes and score, before and after.
+    front_ : TradeOff
+        A fitted model of each size that the search passed.{attributes}
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import {loader}
+    >>> from evoens import {name}
+    >>> X, y = {loader}(return_X_y=True)
+    >>> small = {name}(max_leaves=8, random_state=0).fit(X, y)
+    >>> small.n_leaves_ <= 8
+    True
+    >>> list(small.summary_.index)
+    ['before', 'after']
+    """
+
+
+class CompressedClassifier(ClassifierMixin, CompressedEstimator):
+    __doc__ = "A classifier of a few leaves that predicts like a large one." + (
+        _SHARED_DOCSTRING.format(
+            name="CompressedClassifier",
+            metric="brier",
+            loader="load_iris",
+            attributes="\n    classes_ : ndarray\n        The labels.",
+        )
+    )
+
+    _task: ClassVar[Task] = "classification"
+    _default_estimator: ClassVar[Model] = RandomForestClassifier
+    _default_metric = "brier"
+
+    @property
+    def classes_(self) -> Array:
+        """The labels, in the order of the columns of `predict_proba`."""
+        return np.asarray(self._small.model.classes)
+
+    def predict_proba(self, X: Table) -> Array:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, columns)
+            Rows like those of `fit`. A category that `fit` did not see counts as missing.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The probabilities.
+        """
+        return self._predict(X)
+
+    def predict(self, X: Table) -> Array:
+        """Predict labels, with the large model's decision threshold if it has one.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, columns)
+            Rows like those of `fit`. A category that `fit` did not see counts as missing.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The labels.
+        """
+        probabilities = self._predict(X)
+        if len(self.classes_) == 2:
+            return self.classes_.take(probabilities[:, 1] > self._small.model.threshold)
+        return np.asarray(self.classes_[probabilities.argmax(axis=1)])
+
+
+class CompressedRegressor(RegressorMixin, CompressedEstimator):
+    __doc__ = "A regressor of a few leaves that predicts like a large one." + (
+        _SHARED_DOCSTRING.format(
+            name="CompressedRegressor", metric="squared", loader="load_diabetes", attributes=""
+        )
+    )
+
+    _task: ClassVar[Task] = "regression"
+    _default_estimator: ClassVar[Model] = RandomForestRegressor
+    _default_metric = "squared"
+
+    def predict(self, X: Table) -> Array:
+        """Predict values.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, columns)
+            Rows like those of `fit`. A category that `fit` did not see counts as missing.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The values.
+        """
+        return self._predict(X)

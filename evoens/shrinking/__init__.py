@@ -1,0 +1,1 @@
+"""Making a fitted model smaller: synthetic rows, the target to imitate, validation, searches."""

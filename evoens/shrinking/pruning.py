@@ -1,0 +1,151 @@
+"""From a pruned estimator's settings to a shrinker, and from its choices to tables."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from evoens._checks import check_amounts, check_count, check_name, make_rng
+from evoens._types import Model, Seed, Table, Task
+from evoens.measures.losses import LossLike
+from evoens.measures.metrics import MetricLike, check_metric
+from evoens.models import Ensemble
+from evoens.models.members import unwrap_frozen
+from evoens.pruners import METHODS
+from evoens.pruners.catalogue import check_method
+from evoens.pruners.dispatch import Pruner
+from evoens.shrinking.preparation import Rows, prepare
+from evoens.shrinking.shrinker import Choice, Recipe, Shrinker
+from evoens.shrinking.tolerance import check_tolerance
+from evoens.shrinking.warning import warn
+from evoens.shrinking.wrappers import innermost
+
+_DEFAULT_SIZE = 10
+_DEFAULT_LARGEST_ON_FRONT = 64
+
+
+class Settings(NamedTuple):
+    """The parameters of `PrunedEnsembleClassifier`, which documents them."""
+
+    estimator: Model
+    size: int | None
+    max_cost: float | None
+    tolerance: float | None
+    metric: "MetricLike | None"
+    method: str | Pruner
+    method_options: Mapping[str, Any] | None
+    loss: LossLike
+    refit: bool | None
+    rows: str
+    costs: ArrayLike | None
+    random_state: Seed
+
+    def check(self, task: Task) -> None:
+        """Refuse what can be refused before any model is fitted."""
+        check_name("rows", self.rows, ("training", "held_out"))
+        if self.tolerance is not None:
+            check_tolerance(self.tolerance)
+        if self.refit not in (None, True, False):
+            raise ValueError(f"refit must be True, False or None, got {self.refit!r}")
+        if isinstance(self.method, str):
+            check_name("method", self.method, ["auto", *METHODS])
+            check_method(str(self.pruner or "evolve_trees"), task, self.method_options or {})
+
+    @property
+    def pruner(self) -> str | Pruner | None:
+        return None if self.method == "auto" else self.method
+
+
+def make_shrinker(
+    settings: Settings, rows: Rows, unlabelled: Table | None, scores_decide: bool
+) -> Shrinker:
+    """Fit or read the large ensemble. `scores_decide` says that a size will be chosen by them."""
+    rng = make_rng(settings.random_state)
+    metric = None if settings.metric is None else check_metric(settings.metric, rows.task)
+    held_out = settings.rows == "held_out"
+    validation, stand_in = prepare(settings.estimator, rows, metric, held_out, scores_decide, rng)
+    if scores_decide and validation.unseen is None and stand_in is None:
+        warn(
+            "The members were all fitted on these rows, so losses on them are too low to "
+            "choose by. Pass other rows, with rows='held_out'."
+        )
+    whole, costs = validation.whole, settings.costs
+    if unlabelled is not None:
+        unlabelled = whole.prepare(validation.wrapping.transform(unlabelled))
+    recipe = Recipe(
+        settings.pruner,
+        settings.method_options or {},
+        settings.loss,
+        _will_refit(settings, whole),
+        whole.costs if costs is None else check_amounts("costs", costs, len(whole)),
+        unlabelled,
+        settings.tolerance,
+    )
+    return Shrinker(validation, stand_in, recipe, rng)
+
+
+def choose_one(settings: Settings, shrinker: Shrinker) -> Choice:
+    """The choice that the limits and the tolerance call for."""
+    size, n_members = settings.size, len(shrinker.whole)
+    planned = getattr(innermost(unwrap_frozen(settings.estimator))[0], "n_estimators", 0)
+    if size is not None and size in range(n_members, planned + 1):
+        size = n_members  # AdaBoost may stop early
+    if settings.tolerance is not None:
+        return shrinker.within_tolerance(size, settings.max_cost)
+    needs_size = not isinstance(settings.pruner, str) or METHODS[settings.pruner].needs_size
+    if size is None and settings.max_cost is None and needs_size:
+        size = min(_DEFAULT_SIZE, n_members)
+    return shrinker.choose(size, settings.max_cost)
+
+
+def choose_front(
+    settings: Settings, shrinker: Shrinker, against: str
+) -> tuple[pd.DataFrame, list[Choice]]:
+    """The choices within the limits that score better than every smaller one, and their table."""
+    n_members, costs, max_cost = len(shrinker.whole), shrinker.recipe.costs, settings.max_cost
+    most = min(n_members, _DEFAULT_LARGEST_ON_FRONT)
+    if settings.size is not None:
+        most = check_count("size", settings.size, n_members)
+    if against == "cost" and costs is None:
+        raise ValueError("a front of cost needs costs=, as the members are not all trees")
+    shrinker.most_affordable(max_cost)
+
+    def cost(choice: Choice) -> float:
+        return np.nan if costs is None else float((choice.weights > 0) @ costs)
+
+    choices = [c for c in shrinker.sweep(most, against) if max_cost is None or cost(c) <= max_cost]
+    choices = choices or [shrinker.choose(1, max_cost)]
+    table = pd.DataFrame(
+        [(choice.size, cost(choice), choice.gap.score) for choice in choices],
+        columns=["members", "cost", "loss"],
+    )
+    ranked = table.assign(loss=table["loss"] * shrinker.validation.metric.sign)
+    losses = ranked.sort_values([against, "loss"])["loss"]
+    best_so_far = losses.cummin().ffill().shift().fillna(np.inf)
+    front = losses.index[losses < best_so_far]
+    return table.loc[front].reset_index(drop=True), [choices[i] for i in front]
+
+
+def summarise(shrinker: Shrinker, choice: Choice, small: Ensemble) -> pd.DataFrame:
+    both, judged_by = (shrinker.whole, small), shrinker.judged_by
+    nodes = [None if ensemble.costs is None else ensemble.costs.sum() for ensemble in both]
+    columns = {
+        "members": [len(ensemble) for ensemble in both],
+        "nodes": pd.array(nodes, "Int64"),
+        "score": [judged_by.whole_score, choice.gap.score],
+        "metric": judged_by.metric.name,
+        "scored_on": judged_by.scored_on,
+    }
+    return pd.DataFrame(columns, index=["before", "after"])
+
+
+def _will_refit(settings: Settings, whole: Ensemble) -> bool:
+    monotonic = any(getattr(tree, "monotonic_cst", None) is not None for tree in whole.models)
+    refittable = whole.all_trees and not monotonic
+    if settings.refit and not refittable:
+        raise ValueError(
+            "refit=True needs every member to be a decision tree without monotonic_cst"
+        )
+    return (settings.pruner is None and refittable) if settings.refit is None else settings.refit
