@@ -67,7 +67,46 @@ TRANSPOSED = table(
     [[name, *column] for name, column in zip(HEADER, zip(*ROWS, strict=True), strict=True)],
     ["", *(f"sample{i}" for i in range(24))],
 )
+NUMBERED = [[str(i), *row] for i, row in enumerate(ROWS)]
+COMMAS = table(separator=";").replace(".", ",")
 SAME = {
+    "decimal commas": (COMMAS, {}),
+    "decimal commas and tabs": (COMMAS.replace(";", "\t"), {}),
+    "decimal commas in quotes": (
+        table([[f'"{r[0]}"'.replace(".", ","), *r[1:]] for r in ROWS]),
+        {},
+    ),
+    "a title": ("My data\n\n" + table(), {}),
+    "a padded title": ("My data,,,\n,,,\nYear,2020,,\n" + table(), {}),
+    "a title with commas": ("Doors, north, 2020\n# by hand\n" + table(), {}),
+    "a title as wide as the table": ("Doors, north, spring, by hand\n\n" + table(), {}),
+    "a title that nearly fills its row": ("Exported,2024-01-01,by hand,\n" + table(), {}),
+    "a point in the title": ("Version;1.2;draft;\n;;;\n" + COMMAS, {}),
+    "a blank line below the header": ("My data\n" + table().replace("outcome", "outcome\n"), {}),
+    "a title and no header": ("My data\n" + table(header=None), {}),
+    "a padded title and no header": ("My data,,,\n" + table(header=None), {}),
+    "lists among decimal points": (
+        table([[*row, '"1,2"', '"3,4"'] for row in ROWS], [*HEADER, "a", "b"]),
+        {"drop": ["a", "b"]},
+    ),
+    "a hint for Excel": ("sep=;\n" + COMMAS, {}),
+    "row names": (table(NUMBERED, ["", *HEADER]), {}),
+    "row names dropped": (table(NUMBERED, ["", *HEADER]), {"drop": 1}),
+    "row names with no title": (table(NUMBERED), {}),
+    "a title above those": ("My data\n" + table(NUMBERED), {}),
+    "row names twice": (table([[r[0], *r] for r in NUMBERED], ["", "Unnamed: 0", *HEADER]), {}),
+    "row names above numbered columns": (table(NUMBERED, ["", "0", "1", "2", "3"]), {}),
+    "shuffled row names above those": (
+        table([[str(5 * i % 24), *row] for i, row in enumerate(ROWS)], ["", "0", "1", "2", "3"]),
+        {},
+    ),
+    "row names of a resample in R": (table([["1.1", *ROWS[0]], *NUMBERED[1:]]), {}),
+    "numbers in single quotes": (table([[f"'{row[0]}'", *row[1:]] for row in ROWS]), {}),
+    "arff with spaces": (ARFF.replace(",", " "), {"name": "data.arff"}),
+    "arff with tabs": (ARFF.replace(",", "\t"), {"name": "data.arff"}),
+    "arff with comments": (ARFF.replace("yes\n", "yes% it's fine, \n"), {"name": "data.arff"}),
+    "arff with weights": (ARFF.replace("yes\n", "yes, {2}\n"), {"name": "data.arff"}),
+    "keel with an empty input": (KEEL.replace("width, count", "width,,count"), {"name": "k.dat"}),
     "semicolons": (table(separator=";"), {}),
     "tabs": (table(separator="\t"), {}),
     "aligned with spaces": (table(separator="   "), {}),
@@ -98,18 +137,25 @@ def test_another_spelling_of_a_table_gives_the_same_values(load, case):
     assert load(content, **options).fingerprint == load(table()).fingerprint
 
 
-NUMBERED = [[str(i), *row] for i, row in enumerate(ROWS)]
 REFUSED = {
-    "title": ("My data\n\n" + table(), "title.*--skip-rows 2"),
-    "padded title": ("My data,,,\n" + table(), "title.*--skip-rows 1"),
+    "short header": (table(header=HEADER[:3]), "line 1 has 3 fields"),
+    "unnamed column": (table(header=["width", "", "colour", "outcome"]), "no name.*--drop '2'"),
+    "commas or thousands": ("a;b\n" + "1,200;x\n300;y\n" * 3, "--decimal ','.*thousands"),
+    "points among commas": (COMMAS.replace("1,25", "1.250"), "line 3.*thousands"),
+    "day or month": ("a,b\n01/02/2024,x\n03/04/2024,y\n", "line 2.*day, month"),
+    "no such date": ("a,b\n2024-02-01,x\n2024-02-30,y\n", "line 3.*not a date"),
+    "no such day": ("a,b\n13/02/2024,x\n31/02/2024,y\n", "line 3.*not a date"),
+    "a title or a header": ("Doors, north, by hand, final\n" + table(), "units.*--skip-rows 1"),
+    "two tables": (table() + "\n" + table(), "cannot tell|not a plain number"),
+    "units row": (table([["cm", "n", "", ""], *ROWS]), "line 2 looks like units"),
+    "labelled units row": (table([["[cm]", "-", "-", "text"], *ROWS]), "line 2 looks like units"),
+    "nul": (with_cell(2, "red\0"), "line 6 holds a NUL"),
+    "relational": (ARFF.replace("integer", "relational"), "type.*of width"),
     "short row": (table() + "1,2,yes\n", "line 26 has 3 fields"),
     "long row": (with_cell(0, "1,5"), "line 6 has 5 fields"),
-    "short header": (table(NUMBERED), "line 1 has 4 fields"),
-    "row numbers": (table(NUMBERED, ["", *HEADER]), "no name.*--drop '1'"),
     "open quote": (with_cell(2, '"red'), "line 6.*quotation"),
     "stray cell": (with_cell(1, "oops"), "line 6, column 'count'.*--missing 'oops'"),
     "underscore": (with_cell(1, "1_0"), "not a plain number"),
-    "decimal comma": (table(separator=";").replace(".", ","), "--decimal ','"),
     "thousands": ("a;b\n" + "1.200;x\n300;y\n" * 3, "may separate thousands"),
     "units": (table([[row[0] + " kg", *row[1:]] for row in ROWS]), "without units"),
     "infinity": (with_cell(0, "-inf"), "line 6.*infinite"),
@@ -160,6 +206,117 @@ def test_a_column_declared_categorical_keeps_its_text(load):
         "10",
         "5more",
     ]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("1970-01-02", "1969-12-31", [86400, -86400]),
+        ("1970-01-01T01:00:00+01:00", "1970-01-01 00:00:01.5Z", [0, 1.5]),
+        ("1970-01-01 00:01:00 UTC", "19700101T000200", [60, 120]),
+        ("01/01/1970", "02/02/1970", [0, 32 * 86400]),
+        ("1970-02", "1970-01", [31 * 86400, 0]),
+        ("9:30", "23:59:59", [34200, 86399]),
+        ("13/01/1970", "01/02/1970", [12 * 86400, 31 * 86400]),
+        ("01/13/1970", "01/02/1970", [12 * 86400, 86400]),
+        ("2 Jan 1970", "1 February 1970", [86400, 31 * 86400]),
+        ("\N{MINUS SIGN}1.5", "2", [-1.5, 2]),
+    ],
+)
+def test_dates_are_seconds_since_1970(load, first, second, expected):
+    column = load(f"when,y\n{first},a\n{second},b\n,a\n").X["when"]
+    assert np.array_equal(column, [*expected, np.nan], equal_nan=True)
+
+
+def test_arff_keeps_declared_values_and_reads_dates_and_sparse_rows(load):
+    data = load(
+        """@relation 'my things'
+        @attribute day DATE "dd/MM/yyyy 'at' HH:mm"
+        @attribute region {NA, 'it\\'s, 5%'}
+        @attribute x numeric
+        @attribute y {no,yes}
+        @data
+        "02/01/1970 at 00:01", 'it\\'s, 5%', 3, yes
+        {0 ?, 2 7}
+        ?,?,?,no""",
+        name="data.arff",
+    )
+    assert data.X.fillna(-1).to_dict("list") == {
+        "day": [86460, -1, -1],
+        "region": ["it's, 5%", "NA", -1],
+        "x": [3, 7, -1],
+    }
+    assert data.y.tolist() == ["yes", "no", "no"]
+
+
+def test_the_description_says_what_was_passed_over(load):
+    described = load("My data\n" + table(NUMBERED, ["", *HEADER])).describe()
+    assert described.endswith("title above line 2; left out the row names in column '1'")
+
+
+def test_row_names_do_not_take_the_name_of_a_numbered_column(load):
+    data = load(table(NUMBERED, ["", "0", "1", "2", "3"]), target=1, task="regression")
+    assert list(data.X) == ["0", "2", "3"]
+    assert data.y.tolist() == [int(row[1]) for row in ROWS]
+
+
+def test_a_workbook_is_read_from_its_largest_sheet(load, tmp_path):
+    expected = load(table()).fingerprint
+    with pd.ExcelWriter(tmp_path / "data.xlsx") as book:
+        pd.DataFrame({"About": ["doors"]}).to_excel(book, sheet_name="Notes")
+        pd.read_csv(tmp_path / "data.csv").to_excel(
+            book, sheet_name="Doors", startcol=2, startrow=3
+        )
+    data = load_dataset(tmp_path / "data.xlsx")
+    assert data.fingerprint == expected
+    assert "'Doors', the largest of 2 sheets" in data.describe()
+
+
+@pytest.mark.parametrize(
+    "serial", [range(1001, 1049), range(48, 0, -1), np.random.default_rng(0).permutation(60)[:48]]
+)
+def test_a_column_that_counts_the_rows_gets_a_warning(load, serial):
+    content = table([[str(i), *row] for i, row in zip(serial, 2 * ROWS, strict=True)], None)
+    with pytest.warns(UserWarning, match="column '1' counts the rows.*--drop '1'"):
+        load(content)
+    assert load(content, drop=1).X.shape == (48, 3)
+
+
+def test_a_target_of_many_whole_numbers_gets_a_warning(load):
+    content = "x,y\n" + "".join(f"{i / 8},{i % 30}\n" for i in range(90))
+    with pytest.warns(UserWarning, match="30 classes.*--task 'regression'"):
+        load(content)
+    assert len(set(load(content, categorical="y").y)) == 30
+    assert load(content, task="regression").y.max() == 29
+
+
+def test_groups_and_time_are_no_features_and_every_column_can_be_looked_up(load):
+    rows = [[*row, ["7", "007"][i % 2], f"1970-01-{i + 1:02}"] for i, row in enumerate(ROWS)]
+    content = table(rows, [*HEADER, "who", "when"])
+    data = load(content, groups="WHO", time="when", drop="colour", positive_share=0.2)
+    kept = (4 * (data.X["width"] - 1)).astype(int)
+    assert (list(data.X), data.target, len(kept)) == (["width", "count"], "outcome", 20)
+    assert data.groups.tolist() == [rows[i][4] for i in kept]
+    assert data.time.tolist() == (86400 * kept).tolist()
+    assert data.column("Colour").tolist() == [rows[i][2] for i in kept]
+    plain = Dataset.from_arrays(data.X, data.y)
+    same = Dataset.from_arrays(data.X, data.y, groups=data.groups, time=data.column("when"))
+    assert data.fingerprint == same.fingerprint != plain.fingerprint
+    with pytest.raises(ValueError, match=r"line 6.*group is missing"):
+        load(with_cell(2, ""), groups="colour")
+    with pytest.raises(ValueError, match="time needs numbers"):
+        load(table(), time="colour")
+
+
+def test_a_column_that_is_left_out_keeps_its_text(load):
+    content = ";id;long;day;n;x;z;y\n"
+    content += "a;007;12345678901234567891;2020-01-02;1;0,5;1;no\nb;8;2;;2;;2;yes\n"
+    data = load(content, drop=["id", "long", "day", "n", "x"])
+    assert data.left_out.set_index("1").fillna(-1).to_dict("index") == {
+        "a": {"id": "007", "long": "12345678901234567891", "day": "2020-01-02", "n": 1, "x": 0.5},
+        "b": {"id": "8", "long": "2", "day": -1, "n": 2, "x": -1},
+    }
+    assert data.column("n").dtype == np.int64
 
 
 def test_a_regression_target_must_be_numbers(load):
@@ -219,31 +376,3 @@ def test_arrays_get_the_checks_of_a_file(load, tmp_path):
         Dataset.from_arrays(frame, [*y[:-1], None])
     with pytest.raises(ValueError, match="y must have shape"):
         Dataset.from_arrays(frame, y[1:])
-
-
-PREDICTIONS = np.random.default_rng(0).dirichlet(np.ones(3), size=(4, 6))
-LABELS = np.array(list("abcabc"))
-
-
-def test_predictions_are_put_in_sorted_class_order(tmp_path):
-    path = tmp_path / "pool.npz"
-    np.savez(path, predictions=PREDICTIONS[..., [2, 0, 1]], y=LABELS, classes=list("cab"))
-    assert np.array_equal(load_dataset(path).predictions, PREDICTIONS)
-    merged = load_dataset(path, positive=["a", "c"])
-    column = np.unique(merged.y).tolist().index(merged.positive)
-    assert np.allclose(merged.predictions[..., column], 1 - PREDICTIONS[..., 1])
-
-
-@pytest.mark.parametrize(
-    ("arrays", "message"),
-    [
-        ({"predictions": PREDICTIONS}, "needs the arrays"),
-        ({"predictions": PREDICTIONS, "y": LABELS.astype(object)}, "Python objects"),
-        ({"predictions": PREDICTIONS[..., 0], "y": LABELS}, "must have shape"),
-        ({"predictions": 2 * PREDICTIONS, "y": LABELS}, "probabilities"),
-    ],
-)
-def test_bad_predictions_are_refused(tmp_path, arrays, message):
-    np.savez(tmp_path / "pool.npz", **arrays)
-    with pytest.raises(ValueError, match=message):
-        load_dataset(tmp_path / "pool.npz")

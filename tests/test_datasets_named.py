@@ -2,6 +2,7 @@ import hashlib
 import io
 import json
 import os
+from http.client import IncompleteRead
 from pathlib import Path
 from urllib.error import URLError
 
@@ -36,9 +37,15 @@ def openml(monkeypatch, tmp_path):
         def info(self):
             return {}
 
+    class CutResponse(Response):
+        def read(self, *args):
+            raise IncompleteRead(b"@rel")
+
     def urlopen(request, *args, **kwargs):
         for ending, page in pages.items():
             if request.full_url.endswith(ending):
+                if page is None:
+                    return CutResponse()
                 return Response((page if isinstance(page, str) else json.dumps(page)).encode())
         raise URLError("no route")
 
@@ -50,18 +57,23 @@ def openml(monkeypatch, tmp_path):
 
 
 def sonar_pages(n_rows):
-    names = [f"a{i}" for i in range(60)]
-    lines = ["@relation sonar", *(f"@attribute {name} numeric" for name in names)]
-    lines += ["@attribute Class {Rock,Mine}", "@data"]
-    lines += [f"{i}," * 60 + ["Rock", "Mine"][i % 2] for i in range(n_rows)]
+    return pages_of(40, n_rows, 60, ["Rock", "Mine"])
+
+
+def pages_of(number, n_rows, n_features, labels):
+    names = [f"a{i}" for i in range(n_features)]
+    lines = ["@relation data", *(f"@attribute {name} numeric" for name in names)]
+    lines += [f"@attribute Class {{{','.join(labels)}}}", "@data"]
+    lines += [f"{i / 2}," * n_features + labels[i % len(labels)] for i in range(n_rows)]
     arff = "\n".join(lines) + "\n"
     description = {
-        "id": "40",
-        "name": "sonar",
+        "id": str(number),
+        "name": "data",
         "status": "active",
         "format": "ARFF",
         "description": "",
-        "url": "http://127.0.0.1/data/sonar.arff",
+        "url": "http://127.0.0.1/download/7",
+        "file_id": "7",  # what older scikit-learn asks for
         "md5_checksum": hashlib.md5(arff.encode()).hexdigest(),
     }
     features = [
@@ -77,18 +89,37 @@ def sonar_pages(n_rows):
         for index, name in enumerate([*names, "Class"])
     ]
     return {
-        "/data/40": {"data_set_description": description},
-        "/features/40": {"data_features": {"feature": features}},
-        "/qualities/40": {"data_qualities": {"quality": []}},
-        "sonar.arff": arff,
+        f"/data/{number}": {"data_set_description": description},
+        f"/features/{number}": {"data_features": {"feature": features}},
+        f"/qualities/{number}": {"data_qualities": {"quality": []}},
+        "/download/7": arff,
     }
 
 
 def test_a_named_set_is_downloaded_by_its_id(openml):
     openml.update(sonar_pages(208))
     data = load_dataset("sonar")
-    assert data.X["a7"].tolist() == list(range(208))
+    assert data.X["a7"].tolist() == [i / 2 for i in range(208)]
     assert data.y[:2].tolist() == ["R", "M"]
+
+
+@pytest.mark.parametrize(("name", "labels"), [("spambase", [0, 1]), ("abalone", [15, 7, 9])])
+def test_a_set_with_numbers_for_labels_is_downloaded(openml, name, labels):
+    openml.update(pages_of(NAMED[name].openml, *NAMED[name].shape, list(map(str, labels))))
+    assert load_dataset(name).y[: len(labels)].tolist() == labels
+
+
+@pytest.mark.filterwarnings("ignore:.*redownloading")
+@pytest.mark.parametrize("kept", [None, 20, 3000])
+@pytest.mark.parametrize("page", ["/download/7", "/features/40"])
+def test_a_cut_download_is_an_error_that_a_whole_one_mends(openml, page, kept):
+    whole = sonar_pages(208)
+    text = whole[page] if page == "/download/7" else json.dumps(whole[page])
+    openml.update(whole | {page: kept and text[:kept]})
+    with pytest.raises(ValueError, match="OpenML could not supply it"):
+        load_dataset("sonar")
+    openml.update(whole)
+    assert len(load_dataset("sonar").y) == 208
 
 
 def test_a_download_of_another_shape_is_refused(openml):

@@ -1,82 +1,51 @@
 """Turns a table's cells into numbers, categories and labels, and refuses what is doubtful."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NoReturn, Self
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from evoens._types import Array, Table, Task
+from evoens.datasets.dialect import Dialect, looks_like_date, looks_numeric, option, seconds, some
 
 MAX_CATEGORIES = 1_000
 MAX_CLASSES = 1_000
 LARGEST = float(np.finfo(np.float32).max)  # trees compare in single precision
 
-MISSING = frozenset({"", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "<null>", "\\n"})
 # Real labels in some files and marks for a missing one in others.
-DOUBTFUL_LABELS = frozenset({"-", "--", ".", "\u2013", "\u2014", "None", "missing", "unknown"})
-# What a person would call a number: 1,5 or 1 200 or $3 or (4) or 12% or 7 kg.
-NUMBER_LIKE = re.compile(
-    r"[-+\u2212('$€£\s]*[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+|[-%$€£)]|\s\w{1,3})?"
-)
-
-
-def option(name: str, value: object = None) -> str:
-    """An option as the command line spells it, and as a study file does."""
-    shown = "" if value is None else f" {value!r}"
-    return f"--{name.replace('_', '-')}{shown} ({name} in a study file)"
-
-
-def some(values: Iterable[object], most: int = 10) -> str:
-    shown = [repr(str(value)[:40]) for value in values]
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
-
-
-@dataclass(frozen=True)
-class Spelling:
-    """How a file writes numbers and missing values."""
-
-    decimal: str = "."
-    missing: frozenset[str] = frozenset()
-
-    def is_missing(self, cell: str) -> bool:
-        return cell.lower() in MISSING or cell in self.missing
-
-    def number(self, cell: str) -> float | None:
-        other_mark = "," if self.decimal == "." else "."
-        if "_" in cell or other_mark in cell:  # Python would read 1_2 as 12
-            return None
-        try:
-            return float(cell.replace(",", "."))
-        except ValueError:
-            return None
-
-
-def looks_numeric(cell: str) -> bool:
-    return bool(NUMBER_LIKE.fullmatch(cell.lower())) or Spelling().number(cell) is not None
+DOUBTFUL_LABELS = {"?", "-", "--", ".", "\u2013", "\u2014", "None", "missing", "unknown"}
+IDENTIFIER = re.compile(r"^\s*(0\d+|\d{16,})\s*$", re.MULTILINE)  # as a number it would lose digits
 
 
 @dataclass
 class Cells:
-    """A table as read: each column holds floats, or strings yet to be interpreted."""
+    """A table as read: each column holds numbers, or strings yet to be interpreted."""
 
     columns: dict[str, Array]
-    places: Array | None = None  # each row's line in its file
+    lines: Array | None = None  # each row's line in its file
     declared: set[str] = field(default_factory=set)  # columns known to hold categories
-    unnamed: set[str] = field(default_factory=set)  # columns that a header left blank
+    unnamed: list[str] = field(default_factory=list)  # columns that a header left blank
+    row_names: list[str] = field(default_factory=list)  # columns that only name the rows
     target: str | None = None
-    spelling: Spelling = field(default_factory=Spelling)
+    predictions: Array | None = None  # made elsewhere; the columns are then no features
+    dialect: Dialect = field(default_factory=Dialect)
+    has_nulls: bool = False  # the format marks missing values itself, so the text NA is text
+    notes: list[str] = field(default_factory=list)  # what the reader passed over
 
     @classmethod
-    def from_frame(cls, frame: Table, target: str | None = None) -> Self:
-        cells = cls({}, target=target)
+    def from_frame(cls, frame: Table, has_nulls: bool = False) -> Self:
+        cells = cls({}, has_nulls=has_nulls)
         for name, (_, column) in zip(distinct(map(str, frame.columns)), frame.items(), strict=True):
+            if column.dtype.kind == "m":
+                column = column.dt.total_seconds()
             if column.dtype.kind in "biuf":
-                cells.columns[name] = column.to_numpy(dtype=float, na_value=np.nan)
+                cells.columns[name] = column.to_numpy(float if column.hasnans else None)
                 continue
             text = column.astype(object).map(str).where(column.notna(), "")
             cells.columns[name] = text.to_numpy(dtype=object)
@@ -84,16 +53,34 @@ class Cells:
                 cells.declared.add(name)
         return cells
 
-    def find(self, argument: str, name: str | int) -> str:
-        """The column of that name, whatever its case."""
-        name = str(name).strip()
-        matches = [column for column in self.columns if column.casefold() == name.casefold()]
-        if name in matches or len(matches) == 1:
-            return name if name in matches else matches[0]
-        raise ValueError(f"{argument}: no column {name!r}; the columns are {some(self.columns)}")
+    @classmethod
+    def from_column(cls, name: str, values: ArrayLike) -> Self:
+        if np.ndim(values) != 1:
+            raise ValueError(f"{name} must have one dimension, got shape {np.shape(values)}")
+        cells = cls.from_frame(pd.Series(values).to_frame(name))
+        if cells.columns[name].dtype == object:
+            cells.declared.add(name)  # the caller chose text
+        return cells
+
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def as_read(self, name: str) -> Array:
+        """Numbers if every value is a plain number, and otherwise the text; never an error."""
+        cells = self.columns[name]
+        if cells.dtype != object and name not in self.declared and not self.dialect.marks:
+            return cells
+        written = "\n".join(cells.astype(str))
+        if name not in self.declared and not IDENTIFIER.search(written):
+            numbers, is_stray = self._numbers(name)
+            if not is_stray.any():
+                is_whole = not re.search(r"[^-+\d\s]", written) and np.isfinite(numbers).all()
+                return numbers.astype(np.int64) if is_whole else numbers
+        return self._texts(name)
 
     def feature(self, name: str) -> Array:
-        values = self._interpret(name)
+        values = self.interpret(name)
         if values.dtype == object and (count := pd.Series(values).nunique()) > MAX_CATEGORIES:
             raise ValueError(
                 f"column {name!r} has {count:,} different texts, and the limit is "
@@ -104,12 +91,7 @@ class Cells:
     def targets(self, name: str, task: Task) -> Array:
         if task == "regression":
             self.declared.discard(name)
-        y = self._interpret(name)
-        if (absent := pd.isna(y)).any():
-            raise ValueError(
-                f"{self._where(name, absent)}: the target is missing ({absent.sum()} of {len(y)} "
-                f"rows); remove or label such rows, or name another column with {option('target')}"
-            )
+        y = self.check_complete(name, self.interpret(name, dates=task == "regression"), "target")
         if task == "regression":
             if y.dtype == object:
                 raise ValueError(f"regression needs numbers, but {name!r} holds {some(y[:3])}")
@@ -121,62 +103,85 @@ class Cells:
         whole = all(re.fullmatch(r"0|-?[1-9]\d{0,15}", label) for label in set(y))
         return y.astype(np.int64 if whole else str)
 
-    def _check_labels(self, name: str, y: Array) -> None:
-        labels = set(y)
-        keep = f"if these are classes, pass {option('categorical', name)}"
-        crowded = len(labels) > min(MAX_CLASSES, max(20, len(y) / 2))
-        if y.dtype != object and (crowded or (y % 1).any() or np.abs(y).max() > 2**53):
-            raise ValueError(
-                f"the target {name!r} is continuous ({len(labels):,} different numbers); pass "
-                f"{option('task', 'regression')}, or name another column with {option('target')}"
-            )
-        if y.dtype == object and "+" not in labels and (doubtful := labels & DOUBTFUL_LABELS):
-            label = min(doubtful)
-            raise ValueError(
-                f"{self._where(name, y == label)}: {label!r} looks like a missing label; "
-                f"remove or label such rows, or {keep}"
-            )
+    def groups(self, name: str) -> Array:
+        return self.check_complete(name, self.as_read(name), "groups")
 
-    def _interpret(self, name: str) -> Array:
+    def times(self, name: str) -> Array:
+        self.declared.discard(name)
+        times = self.check_complete(name, self.interpret(name), "time")
+        if times.dtype == object:
+            raise ValueError(f"time needs numbers or ISO dates; {name!r} holds {some(times[:3])}")
+        return times
+
+    def interpret(self, name: str, dates: bool = True) -> Array:
         """Floats, or an object array of strings; NaN where a value is missing."""
-        values = self.columns[name]
-        if values.dtype != object and name in self.declared:
-            values = np.array([f"{value:.15g}" for value in values], dtype=object)
-        if values.dtype == object:
-            values = self._parse(name, values)
-        if values.dtype == object:
-            return values
-        if marks := [self.spelling.number(mark) for mark in self.spelling.missing]:
-            values = np.where(np.isin(values, np.array(marks, dtype=float)), np.nan, values)
-        if (huge := np.abs(values) > LARGEST).any():
-            raise ValueError(
-                f"{self._where(name, huge)}: {values[huge][0]} is infinite or beyond {LARGEST:.1e};"
-                f" correct it, or pass {option('missing', str(values[huge][0]))}"
-            )
+        if name in self.declared:
+            return self._texts(name)
+        numbers, is_stray = self._numbers(name)
+        if is_stray.any():
+            texts = self._texts(name)
+            if dates and _mostly(looks_like_date, texts):
+                return self._dates(name, texts)
+            if _mostly(looks_numeric, texts):
+                self._refuse_stray(name, is_stray, texts[is_stray][0])
+            self._check_spellings(name, texts)
+            return texts
+        if (huge := np.abs(numbers) > LARGEST).any():
+            value = numbers[huge][0]
+            problem = f"{value} is infinite or beyond {LARGEST:.1e}; correct it"
+            self.refuse(name, huge, f"{problem}, or pass {option('missing', str(value))}")
+        return numbers
+
+    def check_complete(self, name: str, values: Array, role: str) -> Array:
+        if (absent := pd.isna(values)).any():
+            problem = f"the {role.removesuffix('s')} is missing ({absent.sum():,} in all)"
+            self.refuse(name, absent, f"{problem}; remove or fill such rows, or see {option(role)}")
         return values
 
-    def _parse(self, name: str, cells: Array) -> Array:
-        if name not in self.declared and self.spelling == Spelling() and "_" not in "".join(cells):
-            with suppress(ValueError):  # most columns are plain numbers, and this is far quicker
-                return np.where(cells == "", "nan", cells).astype(float)
-        codes, spellings = pd.factorize(cells)
-        texts = np.array([normalize("NFC", cell.strip()) for cell in spellings], dtype=object)
-        present = np.array([not self.spelling.is_missing(text) for text in texts])
-        if name not in self.declared:
-            numbers = [self.spelling.number(text) for text in texts]
-            stray = present & [number is None for number in numbers]
-            if not stray.any():
-                return np.array(numbers, dtype=float).take(np.asarray(codes, dtype=int))
-            numeric = present & [looks_numeric(text) for text in texts]
-            if 2 * numeric[codes].sum() >= present[codes].sum():
-                raise self._stray_error(name, stray[codes], texts[stray][0])
-            self._check_spellings(name, texts[present], texts[codes])
-        categories: Array = np.where(present, texts, np.nan)[codes]
-        return categories
+    def refuse(self, name: str, rows: Array, problem: str) -> NoReturn:
+        """Raise an error about the first of these rows."""
+        row = int(rows.argmax())
+        place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+        raise ValueError(f"{place}, column {name!r}: {problem}")
 
-    def _stray_error(self, name: str, rows: Array, cell: str) -> ValueError:
-        other_mark = "," if self.spelling.decimal == "." else "."
-        if Spelling(other_mark).number(cell) is not None:
+    def _numbers(self, name: str) -> tuple[Array, Array]:
+        """The column as floats, and where it holds something that is neither number nor missing."""
+        cells, dialect = self.columns[name], self.dialect
+        if cells.dtype == object and dialect.decimal != "," and "_" not in "".join(cells):
+            with suppress(ValueError):  # most columns are plain numbers, and this is far quicker
+                cells = np.where(cells == "", "nan", cells).astype(float)
+        is_stray = np.zeros(len(cells), dtype=bool)
+        if cells.dtype == object:
+            cells = _each(lambda c: np.nan if dialect.is_missing(c) else dialect.number(c), cells)
+            is_stray = np.array([number is None for number in cells], dtype=bool)
+        numbers = cells.astype(float)
+        for mark in dialect.marks:
+            numbers[numbers == dialect.number(mark)] = np.nan
+        return numbers, is_stray
+
+    def _texts(self, name: str) -> Array:
+        cells = self.columns[name]
+        if cells.dtype != object:
+            cells = np.array(["" if pd.isna(n) else f"{n:.15g}" for n in cells.tolist()], object)
+        marks = {"", *self.dialect.marks}
+        is_missing = marks.__contains__ if self.has_nulls else self.dialect.is_missing
+        return _each(lambda cell: np.nan if is_missing(cell) else normalize("NFC", cell), cells)
+
+    def _dates(self, name: str, texts: Array) -> Array:
+        mend = f"write dates as 2024-12-31, or for categories pass {option('categorical', name)}"
+        readings = [seconds(texts, day_first) for day_first in (True, False)]
+        best, other = sorted(readings, key=lambda values: np.isnan(values).sum())
+        if (invalid := pd.notna(texts) & np.isnan(best)).any():
+            problem = f"{texts[invalid][0]!r:.40} is not a date, or its day and month are in doubt"
+            self.refuse(name, invalid, f"{problem}; {mend}")
+        if (np.isnan(best) == np.isnan(other)).all() and (swapped := abs(best - other) > 0).any():
+            problem = f"cannot tell day, month and year apart in {texts[swapped][0]!r:.40}"
+            self.refuse(name, swapped, f"{problem}; {mend}")
+        return best
+
+    def _refuse_stray(self, name: str, rows: Array, cell: str) -> NoReturn:
+        other_mark = self.dialect.other_mark
+        if Dialect(decimal=other_mark).number(cell) is not None:
             mend = (
                 f"if {other_mark!r} is the decimal mark, pass {option('decimal', other_mark)}, "
                 "and if it separates thousands, remove it"
@@ -185,26 +190,57 @@ class Cells:
             mend = "write numbers without units, signs of currency or thousands separators"
         else:
             mend = f"correct it, or if it means no value pass {option('missing', cell[:40])}"
-        return ValueError(
-            f"{self._where(name, rows)}: {cell[:40]!r} is not a plain number, in a column of "
-            f"numbers; {mend}; for a column of categories pass {option('categorical', name)}"
-        )
+        problem = f"{cell[:40]!r} is not a plain number, in a column of numbers; {mend}"
+        self.refuse(name, rows, f"{problem}; for categories pass {option('categorical', name)}")
 
-    def _check_spellings(self, name: str, texts: Array, column: Array) -> None:
+    def _check_labels(self, name: str, y: Array) -> None:
+        labels = set(y)
+        crowded = len(labels) > min(MAX_CLASSES, max(20, len(y) / 2))
+        if y.dtype != object and (crowded or (y % 1).any() or np.abs(y).max() > 2**53):
+            raise ValueError(
+                f"the target {name!r} is continuous ({len(labels):,} different numbers); pass "
+                f"{option('task', 'regression')}, or name another column with {option('target')}"
+            )
+        if "+" not in labels and (doubtful := labels & DOUBTFUL_LABELS):
+            label = min(doubtful)
+            mend = f"remove or label such rows, or for a class pass {option('categorical', name)}"
+            self.refuse(name, y == label, f"{label!r} looks like a missing label; {mend}")
+
+    def _check_spellings(self, name: str, texts: Array) -> None:
         seen: dict[str, str] = {}
-        for text in texts[:MAX_CATEGORIES]:
+        for text in pd.unique(texts[pd.notna(texts)])[:MAX_CATEGORIES]:
             key = "".join(normalize("NFKC", text).casefold().split()).removesuffix(".")
             if (first := seen.setdefault(key, text)) != text:
-                raise ValueError(
-                    f"{self._where(name, column == text)}: {text!r} and {first!r} differ only by "
-                    f"case, spaces or a full stop; spell them alike, or keep them apart with "
-                    f"{option('categorical', name)}"
-                )
+                problem = f"{text!r} and {first!r} differ only by case, spaces or a full stop"
+                mend = f"spell them alike, or keep them apart with {option('categorical', name)}"
+                self.refuse(name, texts == text, f"{problem}; {mend}")
 
-    def _where(self, name: str, rows: Array) -> str:
-        row = int(rows.argmax())
-        place = f"row {row + 1}" if self.places is None else f"line {self.places[row]}"
-        return f"{place}, column {name!r}"
+
+def _each(read: Callable[[str], object], cells: Array) -> Array:
+    """Each cell read without the spaces around it, by one call for each spelling."""
+    codes, spellings = pd.factorize(cells)
+    return np.asarray(np.array([read(cell.strip()) for cell in spellings], dtype=object)[codes])
+
+
+def _mostly(test: Callable[[str], bool], texts: Array) -> bool:
+    """Whether at least half of the texts pass the test."""
+    counts = pd.Series(texts).value_counts()
+    return bool(2 * sum(count for text, count in counts.items() if test(text)) >= counts.sum() > 0)
+
+
+def find(argument: str, name: object, columns: Collection[str]) -> str:
+    """The column of that name, whatever its case."""
+    name = str(name).strip()
+    matches = [column for column in columns if column.casefold() == name.casefold()]
+    if name in matches or len(matches) == 1:
+        return name if name in matches else matches[0]
+    raise ValueError(f"{argument}: no column {name!r}; the columns are {some(columns)}")
+
+
+def frame_of(columns: dict[str, Array], n_rows: int) -> Table:
+    # Naming the dtype of text stops pandas 3 from inferring one that pandas 2 lacks.
+    typed = {name: pd.Series(v, dtype=object) for name, v in columns.items() if v.dtype == object}
+    return pd.DataFrame(columns | typed, index=pd.RangeIndex(n_rows))
 
 
 def distinct(names: Iterable[str]) -> list[str]:

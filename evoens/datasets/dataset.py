@@ -12,25 +12,43 @@ from numpy.typing import ArrayLike
 
 from evoens._checks import check_name, check_positive
 from evoens._types import Array, Table, Task
-from evoens.datasets.cells import MAX_CLASSES, Cells, option, some
+from evoens.datasets.cells import MAX_CLASSES, Cells, find, frame_of
+from evoens.datasets.dialect import option, some
+from evoens.datasets.parts import read_split
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """What a study runs on. Make one with `load_dataset` or `Dataset.from_arrays`.
+    """What a study runs on. Make one with `load_dataset`, `from_arrays` or `from_predictions`.
 
-    Attributes
+    Parameters
     ----------
+    name : str
+        What tables and reports call it.
     X : DataFrame
         Columns of floats, or of text (dtype object); NaN marks a missing value in both.
     y : ndarray
         Labels, or numbers for regression.
-    positive : label or None
-        The positive class of a two-class set: the one named, else the last in sorted order.
-    predictions : ndarray or None
+    task : {"classification", "regression"}
+        What is to be predicted.
+    positive : label, optional
+        The positive class of a two-class set; by default the last in sorted order.
+    predictions : ndarray, optional
         Members' predictions made elsewhere, as `Pool` takes them; `X` then has no columns.
     target : str
         The name of the column that `y` came from.
+    groups, time : ndarray, optional
+        Each row's group, and its time as a number. Splits respect them.
+    left_out : DataFrame, optional
+        The file's columns that are neither features nor the target.
+    notes : tuple of str
+        What the reader passed over, such as a title or row names.
+    split : ndarray of str, optional
+        Each row's part, "training", "validation" or "test", if the user has fixed it.
+    member_names : list, optional
+        The names of the members behind `predictions`.
+    costs : ndarray, optional
+        What keeping each of those members costs.
     """
 
     name: str
@@ -40,11 +58,19 @@ class Dataset:
     positive: Any = None
     predictions: Array | None = None
     target: str = "y"
+    groups: Array | None = None
+    time: Array | None = None
+    left_out: Table = None
+    notes: tuple[str, ...] = ()
+    split: Array | None = None
+    member_names: list[Any] | None = None
+    costs: Array | None = None
 
     def __post_init__(self) -> None:
         check_name("task", self.task, get_args(Task))
-        if self.y.shape != (len(self.X),):
-            raise ValueError(f"y must have shape ({len(self.X)},), got {self.y.shape}")
+        for name, values in {"y": self.y, "groups": self.groups, "time": self.time}.items():
+            if values is not None and np.shape(values) != (len(self.X),):
+                raise ValueError(f"{name} must have shape ({len(self.X)},), got {np.shape(values)}")
         classes = np.unique(self.y).tolist()
         if len(classes) < 2:
             raise ValueError(
@@ -65,17 +91,137 @@ class Dataset:
 
     @classmethod
     def from_arrays(
-        cls, X: Table, y: ArrayLike, *, name: str = "data", task: Task = "classification"
+        cls,
+        X: Table,
+        y: ArrayLike,
+        *,
+        name: str = "data",
+        task: Task = "classification",
+        groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
+        split: Any = None,
     ) -> Self:
-        """From an array, sparse matrix or DataFrame, with the checks that a file gets."""
+        """Make a data set from values in memory, with the checks that a file gets.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame
+            The features, a row for each sample.
+        y : array-like
+            The targets.
+        name : str
+            What tables and reports call it.
+        task : {"classification", "regression"}
+            What is to be predicted.
+        groups, time : array-like, optional
+            Each row's group, and its time as a number or a date.
+        split : array-like of str, or dict, optional
+            Each row's part, "training", "validation" or "test"; or each part's row numbers.
+
+        Returns
+        -------
+        Dataset
+            The checked data.
+        """
         X = X.toarray() if hasattr(X, "toarray") else X
         if np.ndim(X) != 2:
             raise ValueError(f"X must have two dimensions, got {np.ndim(X)}")
         cells = Cells.from_frame(pd.DataFrame(X))
-        return cls(name, features(cells, list(cells.columns), len(X)), targets(y, task), task)
+        return cls(
+            name,
+            frame_of({column: cells.feature(column) for column in cells.columns}, len(X)),
+            Cells.from_column("y", y).targets("y", task),
+            task,
+            groups=None if groups is None else Cells.from_column("groups", groups).groups("groups"),
+            time=None if time is None else Cells.from_column("time", time).times("time"),
+            split=None if split is None else read_split(split, len(X), has_training=True),
+        )
+
+    @classmethod
+    def from_predictions(
+        cls,
+        predictions: Any,
+        y: ArrayLike,
+        *,
+        name: str = "predictions",
+        task: Task = "classification",
+        costs: Any = None,
+        groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
+        split: Any = None,
+    ) -> Self:
+        """Make a data set from the predictions of models that were fitted elsewhere.
+
+        Parameters
+        ----------
+        predictions : DataFrame, dict or array-like
+            In any form that `Pool` takes, such as a column for each model.
+        y : array-like
+            The targets.
+        name : str
+            What tables and reports call it.
+        task : {"classification", "regression"}
+            What is to be predicted.
+        costs : dict or array-like, optional
+            What keeping each model costs, by name or in order.
+        groups, time : array-like, optional
+            Each row's group, and its time as a number or a date.
+        split : array-like of str, or dict, optional
+            Each row's part, "validation" or "test"; or each part's row numbers.
+
+        Returns
+        -------
+        Dataset
+            The checked data, which is its own pool in a study.
+
+        Examples
+        --------
+        >>> from evoens.datasets import Dataset
+        >>> table = {"forest": [0.1, 0.8, 0.3, 0.7], "network": [0.2, 0.6, 0.1, 0.9]}
+        >>> Dataset.from_predictions(table, [0, 1, 0, 1]).member_names
+        ['forest', 'network']
+        """
+        from evoens.pool import Pool  # it imports numba, which reading a file does not need
+
+        pool = Pool(predictions, y, task=task, costs=costs)
+        return cls(
+            name,
+            frame_of({}, pool.n_rows),
+            np.array(np.asarray(pool.y).tolist()),
+            task,
+            predictions=pool.predictions,
+            groups=None if groups is None else Cells.from_column("groups", groups).groups("groups"),
+            time=None if time is None else Cells.from_column("time", time).times("time"),
+            split=None if split is None else read_split(split, pool.n_rows, has_training=False),
+            member_names=pool.names,
+            costs=pool.costs,
+        )
+
+    def column(self, name: str) -> Array:
+        """Look up any column of the file: a feature, the target, or one that was left out.
+
+        Parameters
+        ----------
+        name : str
+            Its name, in any case.
+
+        Returns
+        -------
+        ndarray
+            A number or a text for each row; NaN where it is missing.
+        """
+        left_out = {} if self.left_out is None else self.left_out
+        columns = {self.target: self.y, **self.X, **left_out}
+        return np.array(columns[find(self.name, name, columns)])
 
     def describe(self) -> str:
-        """One line: rows, columns by kind, and classes."""
+        """Say what was read.
+
+        Returns
+        -------
+        str
+            One line: rows, columns by kind, classes, and what the reader passed over.
+        """
         if self.predictions is None:
             text = int((self.X.dtypes == "object").sum())
             columns = f"{self.X.shape[1] - text:,} numeric and {text:,} text columns"
@@ -93,16 +239,25 @@ class Dataset:
             ]
             target = f"{len(classes)} classes: {', '.join(shown)}{', ...' * (len(classes) > 10)}"
         line = f"{self.name}: {len(self.y):,} rows, {columns}; target {self.target!r}, {target}"
-        return " ".join(line.split())
+        return " ".join("; ".join([line, *self.notes]).split())
 
     def __repr__(self) -> str:
         return f"<Dataset {self.describe()}>"
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the values, whatever file, format or column names they came with."""
+        """A digest of the values, whatever file, format or column names they came with.
+
+        Returns
+        -------
+        str
+            SHA-256, in hexadecimal.
+        """
         digest = hashlib.sha256(ascii((self.task, self.X.shape, self.positive)).encode())
         arrays = [self.y, *(column.to_numpy() for _, column in self.X.items())]
+        roles = {"groups": self.groups, "time": self.time, "split": self.split, "costs": self.costs}
+        for role, values in roles.items():
+            arrays += [] if values is None else [np.array([role]), values]
         for values in arrays + ([] if self.predictions is None else [*self.predictions]):
             if values.dtype.kind == "f":  # one spelling each of NaN and zero
                 digest.update(
@@ -125,24 +280,6 @@ class Dataset:
             predictions.min() < 0 or not np.allclose(predictions.sum(axis=2), 1, atol=1e-3)
         ):
             raise ValueError("predictions must be probabilities that sum to 1 over the classes")
-
-
-def features(cells: Cells, names: Sequence[str], n_rows: int) -> Table:
-    columns = {name: cells.feature(name) for name in names}
-    for name, values in columns.items():
-        if values.dtype == object:  # or pandas 3 would infer a dtype that pandas 2 lacks
-            columns[name] = pd.Series(values, dtype=object)
-    return pd.DataFrame(columns, index=pd.RangeIndex(n_rows))
-
-
-def targets(y: ArrayLike, task: Task) -> Array:
-    if np.ndim(y) != 1:
-        raise ValueError(f"y must have one dimension, got shape {np.shape(y)}")
-    column = pd.Series(y)
-    cells = Cells.from_frame(column.to_frame("y"))
-    if column.dtype.kind not in "biuf":
-        cells.declared.add("y")  # the caller chose text
-    return cells.targets("y", task)
 
 
 def one_against_rest(dataset: Dataset, labels: Sequence[object]) -> Dataset:
@@ -192,4 +329,8 @@ def thin_positives(dataset: Dataset, share: float) -> Dataset:
         X=dataset.X.iloc[keep].reset_index(drop=True),
         y=dataset.y[keep],
         predictions=None if dataset.predictions is None else dataset.predictions[:, keep],
+        groups=None if dataset.groups is None else dataset.groups[keep],
+        time=None if dataset.time is None else dataset.time[keep],
+        split=None if dataset.split is None else dataset.split[keep],
+        left_out=dataset.left_out.iloc[keep].reset_index(drop=True),
     )

@@ -13,10 +13,22 @@ VARIANCE = 0.03
 
 
 def make_gmm5(n: int = 1000, random_state: Seed = None) -> tuple[Array, Array, Array]:
-    """Draw `n` points: `X` (n, 2), `y` (0 or 1) and the true probability of class 1.
+    """Draw points from a two-class mixture of five Gaussians.
 
     This is a reconstruction: Ivascu (2023) does not give the parameters. Its Bayes error is
     8.3%, where the thesis quotes 11%.
+
+    Parameters
+    ----------
+    n : int
+        The number of points.
+    random_state : int or Generator, optional
+        The source of randomness.
+
+    Returns
+    -------
+    tuple of ndarray
+        `X` of shape (n, 2), `y` (0 or 1), and each point's true probability of class 1.
     """
     n, rng = check_count("n", n), make_rng(random_state)
     component = rng.choice(len(WEIGHTS), size=n, p=WEIGHTS)

@@ -1,23 +1,22 @@
 """From a path or a name to a checked data set."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias, get_args
+from typing import Any, get_args
 
-import pandas as pd
+import numpy as np
 
-from evoens._checks import check_count, check_name
+from evoens._checks import check_name
 from evoens._types import Array, Task
-from evoens.datasets import formats
-from evoens.datasets.cells import Cells, Spelling, looks_numeric, option
-from evoens.datasets.dataset import Dataset, features, one_against_rest, targets, thin_positives
-from evoens.datasets.delimited import read_delimited
+from evoens.datasets.cells import Cells, find, frame_of
+from evoens.datasets.dataset import Dataset, one_against_rest, thin_positives
+from evoens.datasets.dialect import Dialect, OneOrMany, listed, option, some
+from evoens.datasets.formats import read_file, uncompressed
 from evoens.datasets.named import NAMED, locate
-
-OneOrMany: TypeAlias = str | float | Iterable[str | float]
+from evoens.datasets.parts import read_split
 
 
 def load_dataset(
@@ -25,13 +24,18 @@ def load_dataset(
     *,
     task: Task | None = None,
     target: str | int | None = None,
+    groups: str | int | None = None,
+    time: str | int | None = None,
+    split: str | int | None = None,
+    predictions: bool = False,
+    costs: Mapping[str, float] | Sequence[float] | None = None,
     drop: OneOrMany = (),
     positive: OneOrMany | None = None,
     positive_share: float | None = None,
     transpose: bool = False,
     header: bool | None = None,
     separator: str | None = None,
-    decimal: str = ".",
+    decimal: str | None = None,
     skip_rows: int = 0,
     missing: OneOrMany = (),
     categorical: OneOrMany = (),
@@ -41,104 +45,176 @@ def load_dataset(
     """Read a file, or one of the sets in `NAMED`.
 
     Whatever is doubtful raises a one-line ValueError that names the option that settles it.
+    Columns are named in any case; without a header they are 1, 2, 3...
 
     Parameters
     ----------
-    task : "classification" or "regression"
+    source : str or path
+        The file or the name.
+    task : {"classification", "regression"}, optional
         By default a named set's own, else classification.
-    target, drop, categorical : column names, in any case
-        The target (by default the last column), columns to leave out, and columns to read as
-        text. Without a header the columns are named 1, 2, 3...
-    positive : one label or several
+    target : column, optional
+        What to predict; by default the last column.
+    groups, time : column, optional
+        What tells related rows, and what puts rows in time order. Neither is a feature.
+    split : column, optional
+        What marks each row as training, validation or test, in place of a random split.
+    predictions : bool
+        The other columns are no features but the predictions of models: values, or the positive
+        class's probabilities.
+    costs : dict or list of float, optional
+        What keeping each of those models costs, by name or in order.
+    drop : column or list of columns
+        Columns to leave out.
+    positive : label or list of labels, optional
         The positive class; all others become one negative class.
-    positive_share : float
+    positive_share : float, optional
         Drop positive rows, always the same ones, until they are this share of the rows.
     transpose : bool
         The file has a row for each variable and a column for each sample.
-    header, separator, format
-        Told from the file by default. The formats are csv, tsv, arff, keel, libsvm and npz.
-    decimal, skip_rows, missing, encoding
-        The decimal mark, lines above the table, further marks for a missing value, and the
-        text encoding.
+    header : bool, optional
+        Whether the first row names the columns; told from the file by default.
+    separator, decimal : str, optional
+        The marks between fields and before a fraction; told from the file by default.
+    skip_rows : int
+        Lines to pass over at the top.
+    missing : str or list of str
+        Further marks for a missing value.
+    categorical : column or list of columns
+        Columns to read as text.
+    encoding : str
+        The text encoding.
+    format : {"csv", "tsv", "xlsx", "parquet", "arff", "keel", "libsvm", "npz"}, optional
+        Told from the file by default.
+
+    Returns
+    -------
+    Dataset
+        The features and targets; its `describe` says what was read.
+
+    Examples
+    --------
+    >>> from evoens.datasets import load_dataset
+    >>> load_dataset("cancer", drop="mean radius").X.shape
+    (569, 29)
     """
-    check_name("decimal", decimal, (".", ","))
-    check_count("skip_rows", skip_rows, least=0)
-    if task is not None:
-        check_name("task", task, get_args(Task))
-    if format is not None:
-        check_name("format", format, formats.FORMATS)
-    separator = {"\\t": "\t", "tab": "\t", "space": " "}.get(separator or "", separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise ValueError(f"separator must be one character, 'tab' or 'space', got {separator!r}")
-    spelling = Spelling(decimal, frozenset(_listed(missing)))
-
-    def read(path: Path) -> Cells:
-        text = formats.read_text(path, encoding, skip_rows)
-        kind = format or formats.format_of(path, text)
-        if kind in ("csv", "tsv"):
-            return read_delimited(text, spelling, separator, header, skip_rows, transpose)
-        if transpose:
-            raise ValueError(f"transpose applies to delimited text, not to {kind}")
-        return formats.read_libsvm(text) if kind == "libsvm" else formats.read_arff(text)
-
-    path = Path(source).expanduser()
-    name = formats.uncompressed(path).stem
-    is_named = str(source) in NAMED and not path.is_file()
-    if not is_named and (path.is_dir() or not path.exists()):
-        raise ValueError(f"no file or data set {str(source)!r}; the names are {', '.join(NAMED)}")
-    task = task or (NAMED[name].task if is_named else "classification")
+    name = uncompressed(Path(source)).stem
+    task = task or (NAMED[name].task if _is_named(source) else "classification")
+    check_name("task", task, get_args(Task))
+    dialect = Dialect(
+        transpose, header, separator, decimal, skip_rows, missing, categorical, encoding, format
+    )
     try:
-        if (format or path.suffix.lower()[1:]) == "npz":
-            if target is not None or transpose or _listed(drop):
-                raise ValueError("target, drop and transpose do not apply to predictions")
-            predictions, y = formats.read_npz(path)
-            y = targets(y, task)
-            dataset = Dataset(name, pd.DataFrame(index=range(len(y))), y, task, None, predictions)
-        else:
-            found = locate(name) if is_named else path
-            cells = replace(read(found) if isinstance(found, Path) else found, spelling=spelling)
-            cells.declared |= {cells.find("categorical", c) for c in _listed(categorical)}
-            dataset = _assemble(name, cells, task, target, _listed(drop), transpose)
-        if positive is not None and (labels := _listed(positive)):
+        cells = read_cells(source, dialect)
+        given = {"target": target, "groups": groups, "time": time, "split": split}
+        roles = {role: find(role, c, cells.columns) for role, c in given.items() if c is not None}
+        dropped = {find("drop", column, cells.columns) for column in listed(drop)}
+        dataset = _assemble(name, cells, task, roles, dropped)
+        if positive is not None and (labels := listed(positive)):
             dataset = one_against_rest(dataset, labels)
+        if predictions or dataset.predictions is not None:
+            dataset = _as_predictions(dataset, costs)
+        elif costs is not None:
+            raise ValueError(f"costs are those of models, so need {option('predictions')}")
+        for doubt in _doubts(dataset, cells):
+            warnings.warn(f"{source}: {doubt}", stacklevel=2)
+        if "split" in roles:
+            words, is_fitted_here = cells.as_read(roles["split"]), dataset.predictions is None
+            dataset = replace(dataset, split=read_split(words, len(words), is_fitted_here))
         return dataset if positive_share is None else thin_positives(dataset, positive_share)
     except ValueError as error:
-        raise ValueError(f"{source}: {error}") from None
+        names_source = str(error).startswith("no file")
+        raise ValueError(error if names_source else f"{source}: {error}") from None
 
 
-def _listed(values: OneOrMany) -> list[str]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        return [str(values)]
-    return [str(value) for value in values]
+def read_cells(source: str | PathLike[str], dialect: Dialect) -> Cells:
+    found = locate(str(source)) if _is_named(source) else Path(source).expanduser()
+    if isinstance(found, Path) and (found.is_dir() or not found.exists()):
+        raise ValueError(f"no file or data set {str(source)!r}; the names are {', '.join(NAMED)}")
+    cells = read_file(found, dialect) if isinstance(found, Path) else found
+    if not cells.n_rows:
+        raise ValueError("there are no rows or no columns of data")
+    categorical = {find("categorical", name, cells.columns) for name in listed(dialect.categorical)}
+    return replace(cells, dialect=dialect, declared=cells.declared | categorical)
 
 
-def _names_samples(cells: Array) -> bool:
-    """Whether these are distinct texts, or serial numbers."""
-    if all(cell.strip().isdecimal() for cell in cells):
-        return all(int(a) < int(b) for a, b in pairwise(cells))
-    return len(set(cells)) == len(cells) and not any(map(looks_numeric, cells))
+def _is_named(source: str | PathLike[str]) -> bool:
+    return str(source) in NAMED and not Path(source).is_file()
 
 
 def _assemble(
-    name: str, cells: Cells, task: Task, target: str | int | None, drop: list[str], transposed: bool
+    name: str, cells: Cells, task: Task, roles: dict[str, str], dropped: set[str]
 ) -> Dataset:
-    dropped = {cells.find("drop", column) for column in drop}
-    kept = [column for column in cells.columns if column not in dropped]
-    if not kept or not len(cells.columns[kept[0]]):
-        raise ValueError("there are no rows or no columns of data")
-    target = (cells.target or kept[-1]) if target is None else cells.find("target", target)
-    if target in dropped:
-        raise ValueError(f"the target {target!r} is also in drop")
-    kept.remove(target)
-    if transposed and kept and _names_samples(cells.columns[kept[0]]):
-        del kept[0]
-    for column in kept:
+    row_names = [column for column in cells.row_names if column not in roles.values()]
+    aside = {*dropped, *row_names, roles.get("groups"), roles.get("time"), roles.get("split")}
+    kept = [column for column in cells.columns if column not in aside]
+    if not kept:
+        raise ValueError("there are no columns of data")
+    target = roles.get("target") or cells.target or kept[-1]
+    if target in aside:
+        raise ValueError(f"the target {target!r} is also in drop, groups, time or split")
+    features = [column for column in kept if column != target and cells.predictions is None]
+    for column in features:
         if column in cells.unnamed:
-            raise ValueError(
-                f"column {column} has no name, so may be row numbers; name it, or leave it out "
-                f"with {option('drop', column)}"
-            )
+            raise ValueError(f"column {column} has no name; name it, or {option('drop', column)}")
         if f"{target} (2)" == column or f"{column} (2)" == target:
             raise ValueError(f"two columns have the target's name; see {option('drop', column)}")
     y = cells.targets(target, task)
-    return Dataset(name, features(cells, kept, len(y)), y, task, target=target)
+    used = {target, *features}
+    left_out = {column: cells.as_read(column) for column in cells.columns if column not in used}
+    notes = [f"left out the row names in column {column!r}" for column in row_names]
+    return Dataset(
+        name,
+        frame_of({column: cells.feature(column) for column in features}, len(y)),
+        y,
+        task,
+        predictions=cells.predictions,
+        target=target,
+        groups=cells.groups(roles["groups"]) if "groups" in roles else None,
+        time=cells.times(roles["time"]) if "time" in roles else None,
+        left_out=frame_of(left_out, len(y)),
+        notes=(*cells.notes, *notes),
+    )
+
+
+def _as_predictions(dataset: Dataset, costs: Any) -> Dataset:
+    """The data set with its members' costs, and any features read as their predictions."""
+    if dataset.predictions is not None and costs is None:
+        return dataset
+    table = dataset.X if dataset.predictions is None else dataset.predictions
+    found = Dataset.from_predictions(table, dataset.y, task=dataset.task, costs=costs)
+    assert found.predictions is not None
+    # A pool takes a lone column as the last class's, and here it is the positive class's.
+    is_lone = len(found.predictions) == dataset.X.shape[1] and dataset.positive is not None
+    is_reversed = is_lone and dataset.positive != found.positive
+    return replace(
+        dataset,
+        X=found.X,
+        predictions=found.predictions[..., ::-1] if is_reversed else found.predictions,
+        member_names=found.member_names,
+        costs=found.costs,
+    )
+
+
+def _doubts(dataset: Dataset, cells: Cells) -> Iterator[str]:
+    if counters := [column for column, values in dataset.X.items() if _counts_rows(values)]:
+        yield (
+            f"column {some(counters)} counts the rows, so a model can learn their order from it; "
+            f"leave it out with {option('drop', counters[0])}"
+        )
+    has_numbered_classes = dataset.y.dtype.kind == "i" and dataset.target not in cells.declared
+    n_classes = len(np.unique(dataset.y))
+    if has_numbered_classes and dataset.X.shape[1] and n_classes > max(20, len(dataset.y) / 10):
+        yield (
+            f"the target {dataset.target!r} is read as {n_classes:,} classes; if it is a quantity, "
+            f"pass {option('task', 'regression')}"
+        )
+
+
+def _counts_rows(column: Array) -> bool:
+    """Whether these are serial numbers: in unbroken order, or in a long table with few gaps."""
+    values = np.asarray(column)
+    if values.dtype == object or len(values) < 5 or (values % 1 != 0).any():
+        return False
+    is_compact = len(np.unique(values)) == len(values) > np.ptp(values) / 2
+    return bool((np.diff(values) == 1).all() or (len(values) >= 30 and is_compact))

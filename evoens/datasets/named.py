@@ -2,8 +2,10 @@
 
 import os
 import warnings
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from http.client import HTTPException
 from pathlib import Path
 
 import numpy as np
@@ -70,11 +72,12 @@ def locate(name: str) -> Path | Cells:
                 return found[0]
     try:
         return _download(NAMED[name])
-    except (OSError, ValueError) as error:
+    except (OSError, EOFError, HTTPException, ValueError, zlib.error) as error:
+        cut = "" if isinstance(error, OSError | ValueError) else ", as the download was cut short"
         state = f"it is {folder!r}, which has none" if folder else "it is not set"
         raise ValueError(
             f"set EVOENS_DATA to a folder that holds {name}.csv, with a header and the target "
-            f"last ({state}); OpenML could not supply it: {' '.join(str(error).split())}"
+            f"last ({state}); OpenML could not supply it{cut}: {' '.join(str(error).split())}"
         ) from None
 
 
@@ -98,7 +101,10 @@ def _download(entry: Named) -> Cells:
         raise ValueError("no copy there is known to hold the same data")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "A network error occurred")  # the error follows
-        X, y = fetch_openml(data_id=entry.openml, as_frame=True, return_X_y=True, n_retries=1)
+        warnings.filterwarnings("ignore", "Invalid cache, redownloading")
+        X, y = fetch_openml(  # the default parser fails on numeric labels under pandas 3.1
+            data_id=entry.openml, as_frame=True, return_X_y=True, n_retries=1, parser="liac-arff"
+        )
     if X.shape != entry.shape:
         raise ValueError(f"data set {entry.openml} has shape {X.shape}, not {entry.shape}")
     cells = Cells.from_frame(X)
