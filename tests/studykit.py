@@ -7,6 +7,9 @@ import time
 import numpy as np
 import pandas as pd
 
+from evoens.datasets import Dataset
+from evoens.studies import run_study
+
 # A user's module. Its pruner logs each call, and hangs from the fourth on while `hold` exists.
 USER_MODULE = """
 import os, pathlib, time
@@ -74,3 +77,21 @@ def wait_for(condition):
 def assert_same(a, b):
     a, b = (frame.drop(columns="seconds").reset_index(drop=True) for frame in (a, b))
     pd.testing.assert_frame_equal(a, b, check_exact=True)
+
+
+def make_data(**keys):
+    table = make_table()
+    return Dataset.from_arrays(table.drop(columns="y"), table["y"], **keys)
+
+
+def run_clean(study, out=None, **options):
+    """The results of a study in which no cell may fail."""
+    results = run_study(study, out, report=False, **options)
+    assert results["error"].dropna().tolist() == []
+    return results
+
+
+def run_and_watch(study, out=None):
+    """The results, and each cell's outcome as a measure sees it."""
+    seen = []
+    return run_clean(study | {"measures": [lambda outcome: seen.append(outcome) or 0]}, out), seen

@@ -11,6 +11,8 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import cohen_kappa_score, log_loss, roc_auc_score
 
 from evoens import NSGA2, OnePlusOne, Pool, decompose, plots, prune, pruning_path, search
+from evoens.fronts import indicators
+from evoens.measures import decompose_predictions
 from evoens.problems import ROCOptimisation, TreeSelection
 
 
@@ -114,3 +116,95 @@ def test_without_axes_a_plot_opens_its_own_figure():
     pyplot.close(ax.figure)
     assert ax.lines[0].get_xydata().tolist() == [[10, 0.3], [30, 0.2]]
     assert list(ax.lines[1].get_ydata()) == [0.1, 0.1]
+
+
+def test_a_trade_off_can_have_a_band_and_no_large_model(ax):
+    table = pd.DataFrame({"leaves": [4, 400], "loss": [0.7, 0.9], "lower": 0.6, "upper": 1.0})
+    front = SimpleNamespace(table=table, against="leaves", whole=None, loss="roc_auc")
+    plots.plot_trade_off(front, ax=ax)
+    assert (len(ax.lines), len(ax.collections)) == (1, 1)
+    assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_xscale()) == ("leaves", "roc_auc", "log")
+
+
+def test_sizes_are_medians_with_a_line_for_a_method_of_several(ax):
+    results = pd.DataFrame(
+        {"method": method, "size": size, "nodes": nodes, "repeat": repeat, "brier": score + repeat}
+        for method, size, nodes, score in [("a", 2, 20, 5), ("a", 4, 40, 3), ("b", None, None, 9)]
+        for repeat in range(3)
+    ).assign(dataset="d", pool="p", fold=0)
+    curve, level = plots.plot_sizes(results, against="nodes", ax=ax).lines
+    assert curve.get_xydata().tolist() == [[20, 6], [40, 4]]
+    assert list(level.get_ydata()) == [10, 10]
+    with pytest.raises(ValueError, match="one dataset"):
+        plots.plot_sizes(results.assign(dataset=results["repeat"]), against="nodes")
+
+
+def test_bias_and_variance_are_drawn_against_size(ax):
+    table = decompose_predictions(np.random.default_rng(0).random((3, 4, 5)), np.ones(5))
+    lines = plots.plot_bias_variance(table, ax=ax).lines
+    assert np.array_equal([line.get_ydata() for line in lines], table.iloc[:, 1:].T)
+
+
+def fronts_table(objectives=("error", "cost")):
+    """Three runs of a search, each 0.1 worse than the last, a baseline and a yardstick."""
+    rows = [("search", r, e + r / 10, c) for r in range(3) for e, c in [(0.1, 8), (0.5, 2)]]
+    rows += [("path", 0, 0.3, 6), ("path", 0, 0.8, 1), ("full", 0, 0.05, 10)]
+    table = pd.DataFrame(rows, columns=["method", "run", "error", "cost"])
+    table = table.assign(recall=1 - table["error"] / 2)
+    for name in objectives:
+        table[f"test_{name}"] = table[name] + (name == "error")
+    roles = {"search": "strategy", "path": "baseline", "full": "yardstick"}
+    table.attrs["objectives"] = list(objectives)
+    table.attrs["methods"] = {label: {"role": role} for label, role in roles.items()}
+    return table
+
+
+def test_attainment_is_the_median_staircase_on_test_rows(ax):
+    searched, baseline, whole = plots.plot_attainment(fronts_table(), ax=ax).lines
+    assert np.allclose(searched.get_xydata(), [[10, 1.2], [8, 1.2], [8, 1.6], [2, 1.6], [2, 1.8]])
+    assert (baseline.get_linestyle(), whole.get_xydata().tolist()) == ("--", [[10, 1.05]])
+    (band,) = ax.patches
+    assert {1.1, 1.3} <= set(band.get_xy()[:, 1].round(9))
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("cost", "error on test rows")
+
+
+def test_a_method_keeps_its_colour_in_every_plot_and_selection():
+    table = fronts_table()
+    colours = []
+    for plot in (
+        plots.plot_attainment,
+        plots.plot_selection_and_test,
+        plots.plot_parallel_coordinates,
+    ):
+        for rows in (table, table[table["method"] == "path"]):
+            lines = plot(rows, ax=Figure().add_subplot()).lines
+            colours += [line.get_color() for line in lines if line.get_label() == "path"]
+    assert colours == [colours[0]] * 6
+
+
+@pytest.mark.parametrize("plot", [plots.plot_attainment, plots.plot_selection_and_test])
+def test_no_line_joins_a_front_of_three_objectives(plot, ax):
+    plot(fronts_table(["error", "cost", "recall"]), ["cost", "recall"], ax=ax)
+    assert {line.get_linestyle() for line in ax.lines} == {"None"}
+
+
+def test_parallel_axes_have_the_best_at_the_bottom(ax):
+    table = fronts_table(["error", "cost", "recall"])
+    plots.plot_parallel_coordinates(table[table["method"] == "search"], ax=ax)
+    heights = [line[:, 1] for line in ax.collections[0].get_segments()]
+    assert np.allclose(heights, [[0, 1, 0], [1, 0, 1]])
+
+
+def test_plain_results_are_drawn_as_a_studys_tables_are(pool):
+    seen, unseen = (TreeSelection(pool.take_rows(rows), 3) for rows in np.split(np.arange(80), 2))
+    runs = {"a": [search(seen, NSGA2(6), 60, random_state=seed) for seed in range(3)]}
+    ax = plots.plot_selection_and_test(runs, test=unseen, ax=Figure().add_subplot())
+    on_test_rows = unseen.evaluate(runs["a"][0].genomes)
+    assert np.allclose(np.sort(ax.lines[1].get_ydata()), np.sort(on_test_rows[:, 0]))
+    ax = plots.plot_hypervolume(runs, ax=Figure().add_subplot())
+    spent, volumes = ax.lines[0].get_data()
+    final = indicators([run.archive for run in runs["a"]])["hypervolume"]
+    assert (spent[-1], volumes[-1]) == (60, pytest.approx(final.median()))
+    assert len(ax.collections) == 1
+    with pytest.raises(ValueError, match="no test values"):
+        plots.plot_attainment(runs, rows="test")

@@ -3,20 +3,31 @@ import csv
 import html
 import json
 import re
+import shutil
+import subprocess
 from itertools import product
-from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy import stats
 
-from evoens.studies import findings, report, store
-from evoens.studies.figures import plot_critical_difference
-from evoens.studies.findings import summarise
-from evoens.studies.report import write_report
-from evoens.studies.store import Cell, Group, Record, load_results
+from evoens.reports import (
+    figures,
+    findings,
+    plot_critical_difference,
+    report,
+    summarise,
+    write_report,
+)
+from evoens.reports.formats import Grid
+from evoens.reports.pictures import report_style
+from evoens.studies import store
+from evoens.studies.loading import load_results
+from evoens.studies.store import Cell, Group, Record
 
 CLASSIFICATION = ("brier", "accuracy", "cross_entropy")
 
@@ -43,6 +54,7 @@ def make_store(
     searching=(),
     still_to_run=0,
     noise=0.002,
+    **settings,
 ):
     """A store in which each method scores 0.01 worse than the one before."""
     rng = np.random.default_rng(0)
@@ -55,6 +67,7 @@ def make_store(
         ],
         **{"seed": 0, "repeats": repeats, "folds": None, "select_on": "validation"},
         **{"metric": scores[0], "higher_is_better": False},
+        **settings,
     }
     with store.writing(folder) as writer:
         writer.begin(study=study, scores=scores, expected_cells=len(cells) + still_to_run)
@@ -65,7 +78,9 @@ def make_store(
                 details = search_details(rng) if method in searching else {}
                 details["position"] = {"error": score, "ambiguity": rng.random() / 3}
             values = json.dumps(dict.fromkeys(scores, score))
-            record = Record(size or 3, 9, 500, 0.1, None, values, json.dumps(details), '{"x": "1"}')
+            record = Record(
+                size or 3, 9 + place, 500, 0.1, None, values, json.dumps(details), '{"x": "1"}'
+            )
             if fails(method, repeat):
                 record = Record(error=f"=ValueError: <b>{method}</b> broke")
             writer.add(Group(dataset, "forest", repeat, 0), Cell(method, size), record)
@@ -79,19 +94,20 @@ def page_of(folder):
 @pytest.fixture
 def no_figures(monkeypatch):
     monkeypatch.setattr(report, "DRAWN_SETTINGS", 0)
+    monkeypatch.setattr(report, "DRAWN_DATASETS", 0)
 
 
 def test_a_report_opens_with_the_finding_and_needs_no_other_file(tmp_path):
     before = dict(matplotlib.rcParams)
-    page = page_of(make_store(tmp_path, searching=["b"]))
+    page = page_of(make_store(tmp_path, searching=["b", "c"]))
     opening = r"<body>\s*<h1>'a' ranks first by brier .* ahead of every other method"
     assert re.search(opening, html.unescape(page))
     assert "not independent" in page
-    assert "b 500." in page
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 4
+    assert "c 500." in page
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 5
     assert {path.name for path in tmp_path.glob("*/*")} == {
         *("ranking-1.tex", "hypervolume-1.tex", "boxes-1.pdf", "critical-difference-1.pdf"),
-        *("front-1.pdf", "convergence-1.pdf"),
+        *("front-1.pdf", "convergence-1.pdf", "effects-1.tex", "sizes-1.pdf"),
     }
     with (tmp_path / "results.csv").open() as file:
         written = [float(row["brier"]) for row in csv.DictReader(file)]
@@ -106,7 +122,7 @@ def test_users_text_stays_text_everywhere(tmp_path):
     assert not re.search("<script|<i>", page)
     assert all(name in html.unescape(page) for name in names)
     pictures = re.findall(r"base64,([^\"]+)", page)
-    assert len(pictures) == 4
+    assert len(pictures) == 5
     for picture in pictures:
         text = "".join(ElementTree.fromstring(base64.b64decode(picture)).itertext())
         assert all(name in text for name in names[:3])
@@ -136,6 +152,7 @@ ODD_STUDIES = {
 @pytest.mark.parametrize("case", ODD_STUDIES)
 def test_the_page_and_the_summary_say_what_is_odd_about_a_study(tmp_path, monkeypatch, case):
     monkeypatch.setattr(report, "DRAWN_SETTINGS", int(case in ("one repeat", "one method")))
+    monkeypatch.setattr(report, "DRAWN_DATASETS", report.DRAWN_SETTINGS)
     options, phrase = ODD_STUDIES[case]
     assert phrase in html.unescape(page_of(make_store(tmp_path, **options)))
     assert phrase in summarise(load_results(tmp_path))
@@ -147,9 +164,76 @@ def test_the_finding_names_the_best_method_within_the_size(tmp_path):
     assert "With at most 10 members, 'b' leads." in summarise(results)
 
 
-def test_a_diagram_without_power_says_so(tmp_path):
-    page = page_of(make_store(tmp_path, [f"m{i}" for i in range(30)], repeats=12))
-    assert "cannot detect any difference among 30 methods: it takes at least 15" in page
+def test_the_headline_says_how_much_smaller_and_how_much_worse(tmp_path):
+    methods = ["full", "boosted", "big", "small"]
+    results = load_results(make_store(tmp_path, methods, split={"test": 0.25}))
+    results.attrs["methods"] = {name: {"role": "yardstick"} for name in methods[:2]}
+    results["nodes"] = results["method"].map({"full": 900, "boosted": 70, "big": 950, "small": 75})
+    brier = results.pivot(index="repeat", columns="method", values="brier")
+    excess = 100 * (brier["small"] - brier["full"]) / brier["full"].mean()
+    margin = stats.t.isf(0.025, 9) * np.sqrt((1 / 10 + 1 / 3) * excess.var())
+    headline, _, yardstick, *_ = summarise(results).splitlines()
+    assert headline == (
+        "'small' gives a model 12 times smaller than the whole ensemble (75 nodes against 900), "
+        f"and {excess.mean():.0f}% worse in Brier score "
+        f"(95% interval: {excess.mean() - margin:.0f}% to {excess.mean() + margin:.0f}% worse)."
+    )
+    assert yardstick.startswith("Beside the yardstick 'boosted' (70 nodes), it is 9.")
+
+
+def test_the_studys_control_is_the_reports(tmp_path, no_figures):
+    page = html.unescape(page_of(make_store(tmp_path, control="b")))
+    assert "Significantly better than the control 'b': 'a'; worse: 'c'." in page
+
+
+@pytest.mark.parametrize(
+    ("options", "bold"),
+    [
+        ({"repeats": 3}, set()),
+        ({"repeats": 3, "split": {"test": 0.25}}, set()),
+        ({"repeats": 3, "datasets": "uv"}, set()),
+        ({"noise": 1}, set()),
+        ({}, {"a"}),
+    ],
+)
+def test_bold_is_for_what_a_test_supports(tmp_path, no_figures, options, bold):
+    write_report(make_store(tmp_path, **options))
+    latex = "".join(path.read_text(encoding="utf-8") for path in tmp_path.glob("tables/*"))
+    assert set(re.findall(r"textbf\{([a-c])\}", latex)) == bold
+    assert ("textbf" in latex) == bool(bold)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_pdflatex_compiles_the_tables(tmp_path, no_figures):
+    names = [r"a_b & 50% #1 {x} $\y$", "[1]~^<|>", "(μ+λ) ε≥½", "*naïve--`Ω`"]
+    write_report(make_store(tmp_path, names, datasets=["(u)", "[v_1]"], sizes=[1, 2]))
+    tables = "\n\n".join(rf"\input{{tables/{path.name}}}" for path in tmp_path.glob("tables/*"))
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "paper.tex").write_text(start + tables + r"\end{document}")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-2000:]
+
+
+def test_latex_has_true_minus_signs_and_leaves_hyphens():
+    cells = pd.DataFrame({"name": ["nsga-2"], "value": ["-0.1 ± 1e-05 -"]})
+    assert r"nsga-2 & $-$0.1 $\pm$ 1e-05 $-$ \\" in Grid.of("t", "", cells).latex()
+
+
+@pytest.mark.parametrize("options", [{"repeats": 6}, {"noise": 1}])
+def test_a_diagram_that_shows_no_difference_is_left_out(tmp_path, options):
+    (setting,), _ = findings.compare(load_results(make_store(tmp_path, **options)))
+    assert figures.ranks(setting, 1) is None
+
+
+def test_the_users_own_method_is_never_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(figures, "MAX_METHODS", 2)
+    results = load_results(make_store(tmp_path, ["best", "second", "mine"]))
+    results.attrs["methods"] = {"mine": {"own": True}}
+    (setting,), _ = findings.compare(results)
+    with report_style():
+        text = "".join(ElementTree.fromstring(figures.boxes(setting, 1).svg).itertext())
+    assert [name in text for name in ("best", "second", "mine")] == [True, False, True]
 
 
 def test_a_bar_joins_only_methods_that_do_not_differ(tmp_path):
@@ -166,18 +250,21 @@ def test_a_rebuild_removes_only_its_own_stale_files(tmp_path, monkeypatch, no_fi
     (tmp_path / "tables/mine.tex").touch()
     monkeypatch.setattr(findings, "MAX_SETTINGS", 1)
     assert "Only the first 1 settings" in page_of(tmp_path)
-    assert {path.name for path in tmp_path.glob("tables/*")} == {"mine.tex", "ranking-1.tex"}
+    assert {path.name for path in tmp_path.glob("tables/*")} == {
+        "mine.tex",
+        "ranking-1.tex",
+        "effects-1.tex",
+    }
 
 
 def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path, monkeypatch, no_figures):
     write_report(make_store(tmp_path))
     before = {path: path.read_bytes() for path in tmp_path.glob("*.*") if "sqlite" not in path.name}
 
-    def write_half(path, content):
-        path.write_text("half")
+    def run_out_of_space(descriptor):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", write_half)
+    monkeypatch.setattr("os.fsync", run_out_of_space)
     with pytest.raises(OSError, match="No space"):
         write_report(tmp_path)
     assert {p: p.read_bytes() for p in tmp_path.glob("*.*") if "sqlite" not in p.name} == before

@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import sys
 import threading
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +14,11 @@ import psutil
 import pytest
 from studykit import assert_same, callers, make_table, start, wait_for, write_study
 
+from evoens import OnePlusOne
 from evoens.datasets import Dataset
-from evoens.studies import load_results, run_study
+from evoens.studies import load_fronts, load_results, run_study, store, workers
+from evoens.studies.changes import merge_settings
+from evoens.studies.description import plain
 
 TABLE = make_table()
 DATA = Dataset.from_arrays(TABLE.drop(columns="y"), TABLE["y"])
@@ -73,7 +77,7 @@ def test_results_are_everything_stored(tmp_path):
         ({"split": {"train": 0.4}}, "split was"),
         ({"folds": 2}, "folds was"),
         ({"loss": "brier"}, "loss was 'cross_entropy' and is now 'brier'"),
-        ({"measures": ["test:kappa"]}, "measures was"),
+        ({"objectives": ["error", "cost"], "methods": ["random"]}, "objectives was"),
         ({"sizes": [4]}, "results for size 3"),
         ({"evaluations": 20}, "method 'evolve_trees': evaluations was 10 and is now 20"),
         ({"methods": ["qp"]}, "method 'qp': k was 1 and is now unset"),
@@ -139,9 +143,9 @@ def test_someone_elses_files_are_left_alone(tmp_path, name, make, message):
 
 def test_a_newer_format_is_refused(tmp_path):
     run(tmp_path)
-    edit(tmp_path / "study.sqlite", "PRAGMA user_version = 2")
+    edit(tmp_path / "study.sqlite", "PRAGMA user_version = 3")
     for use in (run, load_results):
-        with pytest.raises(ValueError, match=r"has format 2.*upgrade"):
+        with pytest.raises(ValueError, match=r"has format 3.*upgrade"):
             use(tmp_path)
 
 
@@ -155,6 +159,83 @@ def test_a_format_1_store_opens_whole(tmp_path):
     assert results["details"][0]["objectives"] == ["ambiguity", "error"]
     assert results.attrs["budgets"] == {"evolve_trees": 5}
     assert results.attrs["versions"][0]["evoens"] == "0.1.0"
+
+
+def test_a_format_1_store_is_read_in_place_and_migrates_when_it_resumes(tmp_path, monkeypatch):
+    path = tmp_path / "study.sqlite"
+    edit(path, Path(__file__).with_name("store_format_1.sql").read_text())
+    edit(path, "PRAGMA journal_mode = WAL")  # as a killed run left it
+    content, before = path.read_bytes(), load_results(tmp_path, details=True)
+    assert load_fronts(tmp_path).empty
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "access", lambda *_: False)  # a mode would not stop root
+        with store.reading(tmp_path) as opened:
+            assert opened.count() == (2, 1)
+            assert list(tmp_path.iterdir()) == [path]
+    assert path.read_bytes() == content
+
+    methods = ["evolve_trees", {"name": "qp", "sized": False}]
+    study = {"datasets": ["gmm5"], "pools": [{"size": 6}], "evaluations": 5, "methods": methods}
+    run(tmp_path, **study)
+    assert path.read_bytes()[18:20] == b"\x01\x01"  # SQLite's mark for no write-ahead log
+    after = load_results(tmp_path, details=True)
+    assert after[:2].astype(object).equals(before[:2].astype(object))
+    # These cells kept no weights, so a new measure needs their seeds to give the same scores.
+    grown = run(tmp_path, **study, measures=["test:kappa"])
+    columns = ["brier", "cross_entropy", "test:kappa"]
+    np.testing.assert_allclose(grown[columns], run(**study, measures=["test:kappa"])[columns])
+
+
+def test_format_1_knew_objects_by_their_pickles_which_only_a_users_own_still_match():
+    def merge(before, after):
+        old, new = (
+            {"sizes": [], "repeats": 1, "runs": 1, "datasets": [], "pools": []}
+            | {"methods": [{"label": "m", "strategy": strategy}]}
+            for strategy in (before, plain(after))
+        )
+        in_use = {"method": {"m"}, "size": set(), "repeat": {0}, "run": {0}}
+        return merge_settings(old, new, in_use, code={})["methods"][0]["strategy"]
+
+    assert "OnePlusOne" in str(merge(f"OnePlusOne {'0' * 32}", OnePlusOne()))
+    with pytest.raises(ValueError, match="strategy was"):
+        merge(plain(np.zeros(2)), np.ones(2))
+
+
+def test_a_store_cut_short_anywhere_is_named_as_damaged(tmp_path):
+    run(tmp_path)
+    path = tmp_path / "study.sqlite"
+    whole = path.read_bytes()
+    for length in [1, 50, *range(100, len(whole), 999), 4096, len(whole) - 4096, len(whole) - 1]:
+        path.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match=r"study\.sqlite is damaged"):
+            load_results(tmp_path)
+    with pytest.raises(ValueError, match="cut short"):
+        run(tmp_path)
+    assert path.read_bytes() == whole[:-1]
+
+
+def test_quick_cells_share_a_commit_and_none_is_lost(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_COMMIT_SECONDS", -1e9)
+    assert len(run(tmp_path)) == 6
+
+
+def test_a_worker_that_loky_replaces_fails_no_cell(monkeypatch):
+    class ReplacedAfterEachCell:
+        def __init__(self, *_, **__):
+            pass
+
+        def submit(self, function, *arguments):
+            future = Future()
+            future.set_result(function(*arguments))
+            workers._trial = None
+            return future
+
+        def shutdown(self, kill_workers):
+            pass
+
+    monkeypatch.setattr(workers, "ProcessPoolExecutor", ReplacedAfterEachCell)
+    monkeypatch.setattr(workers, "_start_worker", lambda parent: None)
+    assert_same(run_study(SMALL, jobs=2), run())
 
 
 @contextlib.contextmanager
@@ -183,9 +264,8 @@ def assert_resumes(folder, unbroken):
 
 
 @posix
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_ctrl_c_ends_with_130_and_the_study_resumes(tmp_path, unbroken, jobs):
-    with held_run(tmp_path, "--quiet", "--jobs", jobs) as process:
+def test_ctrl_c_ends_with_130_and_the_study_resumes(tmp_path, unbroken):
+    with held_run(tmp_path, "--quiet", "--jobs", 2) as process:
         os.killpg(process.pid, signal.SIGINT)
         _, errors = process.communicate(timeout=180)
     assert process.returncode == 130
@@ -214,7 +294,7 @@ def test_a_full_disk_is_one_line_and_the_study_resumes(tmp_path, unbroken):
     import resource
 
     def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (44_000, 44_000))
 
     out = tmp_path / "out"
     process = start("run", write_study(tmp_path), "--out", out, "--quiet", preexec_fn=limit)
@@ -251,8 +331,14 @@ def test_two_jobs_give_the_same_results(tmp_path, unbroken):
     assert len(set(callers(tmp_path)) - {os.getpid()}) == 2
 
 
-def test_a_worker_that_crashes_fails_only_its_cell(tmp_path, unbroken):
-    results = run_study(write_study(tmp_path, repeats=1, more='"mine:crash", "first"'), jobs=2)
+def test_a_method_that_kills_the_process_is_named_and_then_fails_only_its_cell(
+    tmp_path, unbroken, capsys
+):
+    study, out = write_study(tmp_path, repeats=1, more='"mine:crash", "first"'), tmp_path / "out"
+    with start("run", study, "--out", out, "--quiet") as process:
+        assert process.wait(180) == 3
+    results = run_study(study, out, report=False)
+    assert "died in the method 'mine:crash'" in capsys.readouterr().err
     assert results["error"].notna().tolist() == [False, False, False, True, False]
     assert "the worker process died" in results["error"][3]
     assert_same(results[:3], unbroken[:3])

@@ -40,7 +40,7 @@ def test_compare_runs_the_default_methods_and_leaves_global_generators_alone():
     results = compare(DATA, size=3, repeats=1, evaluations=40, pools=[{"size": 12}])
     assert before == pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
     assert results["error"].dropna().tolist() == []
-    assert tuple(results["method"]) == DEFAULT_METHODS
+    assert tuple(results["method"]) == (*DEFAULT_METHODS, "single_best", "boosted")
     cells = results.set_index("method")
     assert cells.loc[["first", "fresh", "full"], "members"].tolist() == [3, 3, 12]
     assert cells.loc[["first", "evolve_trees", "evolve_patterns"], "evaluations"].tolist() == [
@@ -113,7 +113,7 @@ def test_methods_of_a_repeat_share_a_pool_and_select_where_they_are_told():
     other = {"name": spy, "label": "training", "select_on": "training"}
     run(methods=[spy, other], sizes=[2, 3], repeats=2)
     assert [pool.n_rows for pool in pools[:4]] == [30, 30, 60, 60]
-    assert pools[0] is pools[1]
+    assert np.shares_memory(pools[0].predictions, pools[1].predictions)
     assert not np.array_equal(pools[0].predictions, pools[4].predictions)
 
 

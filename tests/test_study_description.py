@@ -7,7 +7,10 @@ from studykit import make_table
 from evoens.datasets import Dataset
 from evoens.studies import Study, run_study
 from evoens.studies.description import expand_grid
-from evoens.studies.splits import MAX_LEVELS, check_splittable, encode, split_rows
+from evoens.studies.encoding import MAX_LEVELS, Encoder
+from evoens.studies.splits import check_splittable, split_rows
+
+FRONTS = {"objectives": ["error", "cost"]}
 
 
 @pytest.mark.parametrize(
@@ -16,13 +19,13 @@ from evoens.studies.splits import MAX_LEVELS, check_splittable, encode, split_ro
         ({"repeat": 3}, "repeat: unknown key"),
         ({"repeats": 0}, "repeats: input should be greater"),
         ({"repeats": "3"}, "repeats: input should be a valid integer"),
-        ({"repeats": 4_000_000}, "the study has at least 8,000,000 cells, and the limit is"),
+        ({"repeats": 4_000_000}, "repeats: the study has at least 8,000,000 cells, and the limit"),
         ({"sizes": [5, 2.5]}, "sizes[1]: "),
         ({"sizes": [101]}, "sizes: size 101 is above the pool's 100"),
         ({"split": {"train": 0.8}}, "split: train, validation and test add up to 1.3"),
         ({"split": {"validation": 0}}, "select_on: there are no validation rows"),
         ({"loss": "squared"}, "loss: loss 'squared' does not apply to classification"),
-        ({"metric": "f1"}, "metric: unknown metric 'f1'; choose from accuracy"),
+        ({"metric": "f2"}, "metric: unknown metric 'f2'; choose from accuracy"),
         ({"measures": ["test:varied"]}, "measures[0]: unknown measure 'varied'"),
         ({"measures": ["kappa"]}, "measures[0]: write ROWS:NAME"),
         ({"datasets": ["cancer", "nowhere.csv"]}, "datasets[1]: no file or data set"),
@@ -46,6 +49,35 @@ from evoens.studies.splits import MAX_LEVELS, check_splittable, encode, split_ro
         ({"methods": [{"name": "nsga2", "evaluations": 0}]}, "methods[0].evaluations: "),
         ({"methods": [{"name": "sklearn.svm:SVC", "c": 1}]}, "methods[0].c: unknown key"),
         ({"methods": ["sklearn.svm:SVR"]}, "methods[0].name: SVR is not an estimator for class"),
+        ({"methods": [{"name": "nsga3", "population": -1}]}, "methods[0].population: "),
+        ({"methods": [{"name": "spea2", "populaton": 9}]}, "methods[0].populaton: unknown key"),
+        ({"methods": [{"name": "qp", "k": []}]}, "methods[0].k: lists must make"),
+        ({"methods": [{"name": "cma_es", "problem": "TreeSelection"}]}, "methods[0].strategy: "),
+        ({"methods": [{"name": "evolve_trees", "loss": "f1"}]}, "methods[0].loss: "),
+        ({"methods": [{"name": "nsga2", "choose_by": "best"}]}, "methods[0].choose_by: "),
+        ({"methods": [{"name": "nsga2", "search_on": "test"}]}, "methods[0].search_on: "),
+        ({"methods": [{"name": "nsga2", "start_from": ["x"]}]}, "methods[0].start_from: "),
+        ({"methods": [{"name": "boosted", "max_iter": -1}]}, "methods[0].max_iter: "),
+        ({"objectives": ["error"]}, "objectives: "),
+        ({"objectives": ["error", "nodez"]}, "objectives: unknown objective 'nodez'"),
+        ({"objectives": ["error", "error"]}, "objectives: each must have a name of its own"),
+        ({"objectives": ["error", "r2"]}, "objectives: "),
+        (FRONTS | {"pools": ["mlp"]}, "objectives: the pool has no costs"),
+        (FRONTS | {"reference_point": [1]}, "reference_point: "),
+        (FRONTS | {"bounds": {"size": [0, 1]}}, "bounds: "),
+        (FRONTS | {"choose_within": {"size": 3}}, "choose_within: 'size' is none of"),
+        (FRONTS | {"recipe": {"search_on": "synthetic"}}, "recipe.search_objectives: synthetic"),
+        ({"reference_point": [1, 1]}, "reference_point: this key is for a study of fronts"),
+        ({"constraints": [{"name": "recall"}]}, "constraints[0]: "),
+        ({"constraints": [{"name": "recal", "at_least": 1}]}, "constraints: unknown objective"),
+        ({"select_on": "out_of_bag", "pools": ["extra_trees"]}, "select_on: the members of"),
+        (
+            {"methods": [{"name": "nsga2", "constraints": {"recal": 1}}]},
+            "methods[0].constraints: ",
+        ),
+        ({"runs": 0}, "runs: "),
+        ({"control": "qp"}, "control: unknown method 'qp'"),
+        ({"groups": "ward"}, "datasets[0]: cancer: groups: "),
         ({"methods": ["search"]}, "methods[0].problem: this key is required"),
         ({"methods": [{"name": "evolve_patterns", "strategy": "x"}]}, "methods[0].strategy: "),
         ({"methods": [{"name": "evolve_patterns", "objectives": ["x"]}]}, "methods[0].objectives"),
@@ -108,10 +140,12 @@ def test_only_a_fixed_split_is_the_same_in_every_repeat(fixed):
     assert np.array_equal(first, second) == fixed
 
 
-def test_a_class_too_small_to_split_is_named():
-    data = labelled(50, 50, 2)
-    with pytest.raises(ValueError, match=r"class 2 is too small to split.*merge"):
-        check_splittable(Study(datasets=[data]), data)
+def test_a_class_too_rare_for_every_part_is_trained_on_first():
+    data = labelled(50, 50, 2, 1)
+    check_splittable(Study(datasets=[data]), data)
+    rows = split_rows(Study(datasets=[data]), data, 0, 0)
+    rare = {part: np.bincount(data.y[rows[part]], minlength=4)[2:].tolist() for part in rows}
+    assert rare == {"training": [1, 1], "test": [1, 0], "validation": [0, 0]}
 
 
 def test_the_encoding_knows_only_the_rows_it_is_fitted_on():
@@ -120,7 +154,7 @@ def test_the_encoding_knows_only_the_rows_it_is_fitted_on():
     table = make_table().drop(columns="y").astype({"colour": object})
     changed = table.copy()
     changed.loc[60:, ["a", "colour"]] = [1e6, "violet"]
-    before, after = (encode(t, np.arange(60), LogisticRegression()) for t in (table, changed))
+    before, after = (Encoder(t, np.arange(60), LogisticRegression())(t) for t in (table, changed))
     assert np.array_equal(before[:60], after[:60])
     assert np.isfinite(after).all()
     assert np.allclose(before[:60].mean(axis=0), 0)
@@ -128,4 +162,4 @@ def test_the_encoding_knows_only_the_rows_it_is_fitted_on():
 
 def test_a_text_column_with_many_levels_is_capped():
     table = make_table(500)[["a"]].astype(str).astype(object)
-    assert encode(table, np.arange(400)).shape == (500, MAX_LEVELS)
+    assert Encoder(table, np.arange(400))(table).shape == (500, MAX_LEVELS)

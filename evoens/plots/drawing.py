@@ -5,11 +5,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from numpy.typing import ArrayLike
 
 from evoens._types import Array
 
-MARKERS = "osD^vPX"  # seven against ten colours: seventy series before a pair repeats
 LONGEST_LABEL = 44
+WIDE_RANGE = 30  # the ratio of largest to smallest from which an axis is logarithmic
+MAX_LEGEND_INSIDE = 6
+BAND: dict[str, Any] = {"alpha": 0.13, "linewidth": 0}
+BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1.02)}
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -28,16 +33,28 @@ def plain(name: object) -> str:
     return text.replace("$", r"\$")
 
 
-def style(index: int) -> dict[str, Any]:
-    return {"color": f"C{index % 10}", "marker": MARKERS[index % len(MARKERS)]}
-
-
 def legend(ax: Axes, **options: Any) -> None:
+    """A legend of the labelled lines; a long one stands beside the axes."""
     # Named explicitly, since matplotlib would skip a label that starts with an underscore.
     lines = [line for line in ax.get_lines() if not str(line.get_label()).startswith("_child")]
     labels = [plain(line.get_label()) for line in lines]
+    place = BESIDE if len(lines) > MAX_LEGEND_INSIDE and "loc" not in options else {}
     if lines:
-        ax.legend(lines, labels, **{"frameon": False, "fontsize": "small", **options})
+        ax.legend(lines, labels, **{"frameon": False, "fontsize": "small", **place, **options})
+
+
+def choose_scale(ax: Axes, values: ArrayLike, logarithmic_from: float = WIDE_RANGE) -> None:
+    """Make the x axis logarithmic for positive values of a wide range, or tick whole numbers."""
+    values = np.asarray(values, dtype=float)
+    values = values[np.isfinite(values)]
+    if len(values) and values.min() > 0 and values.max() >= logarithmic_from * values.min():
+        ax.set_xscale("log")
+        if values.max() < 1000 * values.min():
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        ax.xaxis.set_major_formatter("{x:,.10g}")  # the default is typeset as a formula, slowly
+        ax.xaxis.set_minor_locator(NullLocator())
+    elif (values == values.round()).all():
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 
 
 def draw_front(ax: Axes, values: Array, names: Sequence[str], **options: Any) -> None:
@@ -47,13 +64,26 @@ def draw_front(ax: Axes, values: Array, names: Sequence[str], **options: Any) ->
     ax.set(xlabel=plain(names[1]), ylabel=plain(names[0]))
 
 
-def draw_convergence(ax: Axes, runs: Iterable[Array], name: str, **options: Any) -> None:
-    """The median of some runs, each given as rows of (evaluations, best value)."""
+def draw_progress(
+    ax: Axes, runs: Iterable[Array], name: str, band: bool = False, **options: Any
+) -> None:
+    """The median of some runs, each given as rows of (evaluations, value).
+
+    With `band` the runs were measured only now and then: they are interpolated, and their quartiles
+    shaded. Otherwise they list every change, and are drawn as steps.
+    """
     runs = list(runs)
     spent = np.unique(np.concatenate([run[:, 0] for run in runs]))
     spent = spent[spent >= max(run[0, 0] for run in runs)]
-    best = [run[np.searchsorted(run[:, 0], spent, side="right") - 1, 1] for run in runs]
-    ax.step(spent, np.median(best, axis=0), where="post", **options)
-    ax.set(xlabel="evaluations", ylabel=plain(name), xscale="log")
-    ax.xaxis.set_major_formatter("{x:,.0f}")  # the default is typeset as a formula, slowly
-    ax.tick_params(axis="x", which="minor", labelbottom=False)
+    if band:
+        values = [np.interp(np.log1p(spent), np.log1p(run[:, 0]), run[:, 1]) for run in runs]
+    else:
+        values = [run[np.searchsorted(run[:, 0], spent, side="right") - 1, 1] for run in runs]
+    lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
+    if len(spent) == 1:  # a line of one point would not show
+        options.setdefault("marker", "o")
+    (line,) = ax.plot(spent, median, drawstyle="default" if band else "steps-post", **options)
+    if band and len(runs) > 1:
+        ax.fill_between(spent, lower, upper, color=line.get_color(), **BAND)
+    ax.set(xlabel="evaluations", ylabel=plain(name))
+    choose_scale(ax, ax.dataLim.intervalx, logarithmic_from=5)

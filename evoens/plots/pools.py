@@ -27,10 +27,26 @@ def plot_paths(
     loss: LossLike = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Error and ambiguity against size, along pruning paths.
+    """Draw error and ambiguity against size, along pruning paths.
 
-    `paths` names pruning methods, or maps labels to results of `pruning_path`. The second form
-    scores paths on other rows than those that chose them.
+    Parameters
+    ----------
+    pool : Pool
+        The members' predictions, with the targets.
+    paths : str, list of str, or dict of array-like
+        Names of pruning methods, or results of `evoens.pruning_path` by label. The second form can
+        score paths on other rows than those that chose them.
+    objectives : str or sequence of str, default=("error", "ambiguity")
+        What to draw for each path.
+    loss : str or Loss, optional
+        The loss behind error and ambiguity; by default cross-entropy, or the squared error.
+    ax : Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
     """
     objectives = [objectives] if isinstance(objectives, str) else objectives
     if not isinstance(paths, Mapping):
@@ -55,10 +71,26 @@ def plot_paths(
 def plot_members(
     pool: Pool, weights: ArrayLike | None = None, *, loss: LossLike = None, ax: Axes | None = None
 ) -> Axes:
-    """Each member's error against its ambiguity; those that `weights` keeps are marked.
+    """Draw each member's error against its ambiguity.
 
     A member's ambiguity is its weight times its error less the ensemble's, so members of equal
     weight lie on a line.
+
+    Parameters
+    ----------
+    pool : Pool
+        The members' predictions, with the targets.
+    weights : array-like of shape (members,), optional
+        A pruner's answer. The members that it keeps are marked.
+    loss : str or Loss, optional
+        The loss behind error and ambiguity; by default cross-entropy, or the squared error.
+    ax : Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
     """
     errors = member_errors(pool, loss)
     ambiguities = pool.weights * (errors - decompose(pool, loss).error)
@@ -72,7 +104,22 @@ def plot_members(
 def plot_kappa_error(
     pool: Pool, weights: ArrayLike | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """A point for each pair of members: their mean 0-1 error against their kappa."""
+    """Draw a point for each pair of members: their mean 0-1 error against their kappa.
+
+    Parameters
+    ----------
+    pool : Pool
+        The members' predictions, with the targets.
+    weights : array-like of shape (members,), optional
+        A pruner's answer. The pairs that it keeps are marked.
+    ax : Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+    """
     kappa, errors = pairwise(pool, "kappa"), member_errors(pool, "zero_one")
     i, j = np.triu_indices(len(pool), 1)
     kept = _kept(weights, len(pool))
@@ -91,10 +138,27 @@ def plot_map(
     k: float = 2,
     ax: Axes | None = None,
 ) -> Axes:
-    """Members and the truth in two principal coordinates, with areas that follow `weights`.
+    """Draw the members and the truth in two principal coordinates, sized by their weights.
 
-    `pool` may be a matrix of distances, with each member's distance to the truth in `to_truth`.
-    The weights are by default those of the quadratic programme with exponent `k`.
+    Parameters
+    ----------
+    pool : Pool or array-like of shape (members, members)
+        The members' predictions, or the distances between them.
+    weights : array-like of shape (members,), optional
+        By default those of the quadratic programme.
+    to_truth : array-like of shape (members,), optional
+        With a matrix of distances, each member's distance to the truth.
+    distance : str, default="nvi"
+        With a pool, the diversity measure that gives the distances.
+    k : float, default=2
+        The exponent of the quadratic programme.
+    ax : Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
     """
     if isinstance(pool, Pool):
         to_truth = None if pool.y is None else truth_distances(pool, distance)
@@ -134,10 +198,25 @@ def plot_roc(
     label: str = "ensemble",
     ax: Axes | None = None,
 ) -> Axes:
-    """The ROC curve of the weighted ensemble, with the second class as the positive one.
+    """Draw the ROC curve of a weighted ensemble, with the second class as the positive one.
 
-    `front` adds the values of a search of `ROCOptimisation`: rows of the false positive and the
-    false negative rate.
+    Parameters
+    ----------
+    pool : Pool
+        The members' predictions, with the targets.
+    weights : array-like of shape (members,), optional
+        The members' weights; by default the pool's own.
+    front : array-like of shape (points, 2), optional
+        False positive and false negative rates to mark, as a search of `ROCOptimisation` gives.
+    label : str, default="ensemble"
+        The curve's name in the legend.
+    ax : Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
     """
     check_pool(pool)
     if pool.classes is None or len(pool.classes) != 2 or np.ptp(pool.targets) == 0:

@@ -1,27 +1,42 @@
 """Plots of what a search found."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from evoens._checks import check_name
-from evoens.plots.drawing import axes, draw_convergence, draw_front, legend, plain
-
-if TYPE_CHECKING:
-    from evoens.strategies import Result
+from evoens.plots.drawing import axes, draw_front, draw_progress, legend
+from evoens.strategies import Result
 
 
 def plot_front(
-    result: "Result",
+    result: Result,
     objectives: Sequence[str] | None = None,
     *,
     label: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One objective against another, by default the first against the second."""
+    """Draw a front: one objective upwards, against another.
+
+    A line joins the points only if the front has just these two objectives.
+
+    Parameters
+    ----------
+    result : Result
+        What a search found.
+    objectives : pair of str, optional
+        The objectives to draw upwards and across; by default the first two.
+    label : str, optional
+        Its name in the legend, for drawing several on one `ax`.
+    ax : Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+    """
     names = [objective.name for objective in result.objectives]
     columns = [0, 1] if objectives is None else [_column(result, name) for name in objectives]
     if len(columns) != 2 or len(names) < 2:
@@ -35,13 +50,30 @@ def plot_front(
 
 
 def plot_convergence(
-    result: "Result",
+    result: Result,
     objective: str | None = None,
     *,
     label: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The best value of an objective, by default the first, against evaluations spent."""
+    """Draw the best value of an objective against the evaluations spent.
+
+    Parameters
+    ----------
+    result : Result
+        What a search found.
+    objective : str, optional
+        Its name; by default the first.
+    label : str, optional
+        Its name in the legend, for drawing several on one `ax`.
+    ax : Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+    """
     column = 0 if objective is None else _column(result, objective)
     chosen = result.objectives[column]
     best = min if chosen.direction == "min" else max
@@ -50,25 +82,12 @@ def plot_convergence(
         raise ValueError("the search found no feasible genome, so there is nothing to plot")
     ax = axes(ax)
     run = np.array([*steps, (result.evaluations, steps[-1][1])])
-    draw_convergence(ax, [run], chosen.name, label=label)
+    draw_progress(ax, [run], chosen.name, label=label)
     legend(ax)
     return ax
 
 
-def plot_trade_off(trade_off: Any, *, ax: Axes | None = None) -> Axes:
-    """A fitted estimator's trade-off: loss against members or cost, and the whole ensemble's."""
-    ax = axes(ax)
-    points = trade_off.table.sort_values(trade_off.against)
-    ax.plot(points[trade_off.against], points["loss"], marker="o", label="pruned")
-    ax.axhline(trade_off.whole, color="0.4", linestyle="--", label="whole ensemble")
-    ax.set(xlabel=trade_off.against, ylabel=plain(f"{trade_off.loss} loss"))
-    if trade_off.against == "members":
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    legend(ax)
-    return ax
-
-
-def _column(result: "Result", name: str) -> int:
+def _column(result: Result, name: str) -> int:
     names = [objective.name for objective in result.objectives]
     check_name("objective", name, names)
     return names.index(name)

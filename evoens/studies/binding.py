@@ -1,223 +1,276 @@
-"""Checking a study's methods, and replacing the names in them by what they stand for."""
+"""From a study's list of methods to checked ones: the kinds of method, their grids and defaults."""
 
-import inspect
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-import numpy as np
+from evoens.measures.objectives import direction_of, is_named
+from evoens.pruners import METHODS
+from evoens.strategies import STRATEGIES
+from evoens.strategies.choice import KNEE
+from evoens.studies import fitted_methods, pool_methods, search_binding
+from evoens.studies.description import KeyedError, Method, located, name_of, plain
+from evoens.studies.imports import parameters_of, resolve
+from evoens.studies.methods import ERROR, Choice, StudyMethod
+from evoens.studies.scope import Scope
+from evoens.studies.searches import Search, is_computable
 
-from evoens import problems
-from evoens._checks import check_count, check_name, check_positive
-from evoens._types import Task
-from evoens.datasets import Dataset
-from evoens.measures import OBJECTIVES, Loss
-from evoens.measures.losses import check_loss
-from evoens.measures.objectives import check_objectives
-from evoens.pool import Pool
-from evoens.pruners import METHODS, prune
-from evoens.pruners.catalogue import check_method
-from evoens.strategies import NSGA2, OnePlusOne
-from evoens.studies.description import Method, Study, located, name_of
-from evoens.studies.imports import resolve
-from evoens.studies.methods import (
-    KINDS,
-    SEARCH_OPTIONS,
-    estimator_parameters,
-    is_estimator,
-    parameters_of,
-    pruned_estimator,
-)
-from evoens.studies.pools import LEARNERS, make_estimator
-
-SUBSET_BUDGET, PATTERN_BUDGET = 5_000, 1_000
+MAX_GRID = 1_000
 DEFAULT_METHODS = (
     *("first", "random", "reduce_error", "margin_distance"),
     *("backward:lowest_ensemble_error", "oioo:most_ambiguous", "greedy", "qp"),
     *("evolve_trees", "nsga2", "evolve_patterns", "auto", "full", "fresh", "prior"),
 )
-_PROBLEMS = {
-    name: getattr(problems, name)
-    for name in ("TreeSelection", "WeightOptimisation", "ROCOptimisation", "PatternSelection")
+FURTHER_YARDSTICKS = ("single_best", "boosted")
+DEFAULT_FRONT_METHODS = (
+    *("first", "reduce_error", "margin_distance", "greedy", "nsga2", "random_search"),
+    *("auto", "full", "fresh", *FURTHER_YARDSTICKS),
+)
+_CHOICE_KEYS = ("choose_on", "choose_by", "choose_within")
+_LIST_OPTIONS = {"objectives", "search_objectives", "constraints", "choose_within", "start_from"}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How a method is checked and made, and what holds for all methods of its kind."""
+
+    summary: str
+    bind: Callable[[Method, dict[str, Any], Scope], StudyMethod]
+    role: Literal["strategy", "baseline", "yardstick"] = "baseline"
+    free: bool = True  # to aim at the ranked metric, as no paper fixes its loss
+    fits_model: bool = False  # then `loss` is the estimator's parameter, not the study's
+    searches: bool = False
+    needs: Callable[[Scope], bool] = lambda scope: True  # to be among the defaults
+
+
+def _has_features(scope: Scope) -> bool:
+    return scope.has_features
+
+
+def _can_be_sized_in_nodes(scope: Scope) -> bool:
+    """A boosted model is one member, so on a front only its nodes say how large it is."""
+    names = [objective.name for objective in scope.study.objectives or ()]
+    return scope.has_trees and (not names or "cost" in names)
+
+
+KINDS = {
+    "full": Kind("Yardstick: the whole pool", pool_methods.bind_whole_pool, "yardstick"),
+    "single_best": Kind(
+        "Yardstick: the best member alone", pool_methods.bind_single_best, "yardstick"
+    ),
+    "fresh": Kind(
+        "Yardstick: a new random forest of the same size",
+        fitted_methods.bind_fresh,
+        "yardstick",
+        fits_model=True,
+        needs=_has_features,
+    ),
+    "boosted": Kind(
+        "Yardstick: gradient boosting with as many nodes",
+        fitted_methods.bind_boosted,
+        "yardstick",
+        fits_model=True,
+        needs=_can_be_sized_in_nodes,
+    ),
+    "prior": Kind(
+        "Yardstick: the class shares, or the mean target", fitted_methods.bind_prior, "yardstick"
+    ),
+    "auto": Kind(
+        "What PrunedEnsembleClassifier does by default, on the shared pool",
+        fitted_methods.bind_auto,
+        fits_model=True,
+        needs=_has_features,
+    ),
+    "compressed": Kind(
+        "What CompressedClassifier makes of the shared pool, with as many nodes",
+        fitted_methods.bind_compressed,
+        fits_model=True,
+    ),
+    "evolve_patterns": Kind(
+        "New trees on training rows evolved for ambiguity by (1+1)",
+        search_binding.bind_evolve_patterns,
+        "strategy",
+        free=False,
+        searches=True,
+        needs=lambda scope: scope.has_features and scope.study.loss.has_ambiguity,
+    ),
+    "search": Kind(
+        "Any problem under any strategy", search_binding.bind_search, "strategy", searches=True
+    ),
 }
-_STRATEGIES = {"OnePlusOne": OnePlusOne, "NSGA2": NSGA2}
-_SUPPLIED = {"pool", "X", "y", "task", "size", "loss", "callback", "random_state"}
+_STRATEGY = Kind("", search_binding.bind_strategy, "strategy", searches=True)
+_ESTIMATOR = Kind("", fitted_methods.bind_estimator, fits_model=True)
+_FUNCTION = Kind("", pool_methods.bind_function)
 
 
-class Scope(NamedTuple):
-    """What a study's data sets allow."""
-
-    study: Study
-    task: Task
-    n_classes: int  # the most in any of them
-    has_features: bool
-
-    @classmethod
-    def of(cls, study: Study, datasets: list[Dataset]) -> "Scope":
-        task = datasets[0].task
-        n_classes = 0 if task == "regression" else max(len(np.unique(d.y)) for d in datasets)
-        return cls(study, task, n_classes, datasets[0].predictions is None)
-
-    def loss(self, loss: Any) -> Loss:
-        checked = check_loss(Loss(**loss) if isinstance(loss, dict) else loss, self.task)
-        if checked.name == "hinge" and self.n_classes > 2:
-            raise ValueError(f"'hinge' needs two classes, and a data set has {self.n_classes}")
-        return checked
-
-    def check_part(self, part: str) -> None:
-        if part == "validation" and not self.study.split.validation:
-            raise ValueError("there are no validation rows, as split.validation is 0")
-        if part == "training" and not self.has_features:
-            raise ValueError("a .npz data set has no training rows")
-
-
-def default_methods(scope: Scope) -> list[Method]:
-    return [
-        Method(name=name)
-        for name in DEFAULT_METHODS
-        if (name in KINDS or scope.task in METHODS[name].tasks)
-        and (scope.has_features or name not in ("evolve_patterns", "auto", "fresh"))
-    ]
-
-
-def bind_method(method: Method, scope: Scope) -> Method:
-    """The method with its label, its budget, and objects in place of import paths."""
-    with located("name"):
-        name = resolve("method", method.name, {known: known for known in (*METHODS, *KINDS)})
-        if not (isinstance(name, str) or callable(name) or is_estimator(name)):
-            raise TypeError(f"{name_of(name)} is neither a function nor an estimator")
-    loss, needs_features = method.loss, is_estimator(name) or name in ("fresh", "auto")
-    with located("loss"):
-        if loss is not None and not needs_features:
-            loss = scope.loss(loss)
-    with located("select_on"):
-        if method.select_on and needs_features:
-            raise ValueError("an estimator chooses for itself which of its rows to select on")
-        scope.check_part(method.select_on or scope.study.select_on)
-    with located("size_parameter"):
-        if method.size_parameter and not is_estimator(name):
-            raise ValueError("only an estimator takes this key")
-    with located("sized"):
-        if not method.sized and name == "fresh":
-            raise ValueError("fresh needs a size")
-    options, label = method.options, method.label or name_of(method.name)
-    if needs_features:
-        _check_estimator(name, method, scope.task)
-    elif name in ("search", "evolve_patterns"):
-        options = _bind_search(name, options, scope)
-        needs_features = "X" in parameters_of(options["problem"])
-    elif name in ("full", "prior"):
-        check_keys(options, set())
-    else:
-        if isinstance(name, str) and "evaluations" in METHODS[name].options:
-            options.setdefault("evaluations", scope.study.evaluations or SUBSET_BUDGET)
-        _check_pruner(name, options, method.sized, scope.task)
-    if needs_features and not scope.has_features:
-        raise ValueError(f"{label} needs features, and a .npz data set has none")
-    return method.model_copy(update={"name": name, "label": label, "loss": loss, **options})
-
-
-def check_keys(options: dict[str, Any], known: set[str]) -> None:
-    for key in options:
-        with located(key):
-            if key not in known:
-                raise ValueError(
-                    f"unknown key; the options are: {', '.join(sorted(known)) or 'none'}"
-                )
-
-
-def _check_estimator(name: Any, method: Method, task: Task) -> None:
-    if isinstance(name, str):
-        name = pruned_estimator(task) if name == "auto" else LEARNERS[task]["random_forest"]
-    parameters = estimator_parameters(method)
-    known = parameters_of(name) if isinstance(name, type) else set(name.get_params())
-    if isinstance(name, type) and _takes_any_keyword(name):
-        known |= set(parameters)
-    check_keys(parameters, known - {"size", "estimator"} if method.name == "auto" else known)
-    with located("name"):
-        known |= set(make_estimator(name, parameters, task).get_params())
-    with located("size_parameter"):
-        if method.size_parameter:
-            check_name("parameter", method.size_parameter, sorted(known))
-
-
-def _takes_any_keyword(function: Any) -> bool:
-    return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(function).parameters.values())
-
-
-def _check_pruner(name: Any, options: dict[str, Any], sized: bool, task: Task) -> None:
+def _kind_of(given: Method, scope: Scope) -> Kind:
+    name = given.name
     if not isinstance(name, str):
-        if not _takes_any_keyword(name):
-            check_keys(options, set(list(inspect.signature(name).parameters)[3:]) | {"max_cost"})
-        with located("name"):
-            own = {key: value for key, value in options.items() if key != "max_cost"}
-            try:
-                inspect.signature(name).bind("pool", "size", "rng", **own)
-            except TypeError as error:
-                raise TypeError(f"a pruner is function(pool, size, rng): {error}") from None
-        return
+        if hasattr(name, "fit"):
+            return _ESTIMATOR
+        if hasattr(name, "run") and (isinstance(name, type) or not callable(name)):
+            return _STRATEGY
+        if not callable(name):
+            raise TypeError(f"{name_of(name)} is neither a function, an estimator nor a strategy")
+        return _FUNCTION
+    if name in KINDS:
+        return KINDS[name]
+    if name not in METHODS:
+        return _STRATEGY
+    entry = METHODS[name]
+    # A name in both tables is the paper's pruner, unless more is asked than that can do.
+    as_pruner = given.options.keys() <= {*entry.options, "max_cost"}
+    if name in STRATEGIES and (scope.makes_fronts or scope.study.constraints or not as_pruner):
+        return _STRATEGY
+    return Kind(
+        entry.summary,
+        pool_methods.bind_pruner,
+        "strategy" if "evaluations" in entry.options else "baseline",
+        free=entry.free_loss,
+        needs=lambda scope: (
+            scope.task in entry.tasks
+            and (scope.study.loss.has_ambiguity or not entry.needs_ambiguity)
+        ),
+    )
+
+
+def default_methods(scope: Scope, further_yardsticks: bool) -> list[Method]:
+    names = DEFAULT_METHODS + FURTHER_YARDSTICKS * further_yardsticks
+    methods = [
+        Method(name=name) for name in (DEFAULT_FRONT_METHODS if scope.makes_fronts else names)
+    ]
+    return [method for method in methods if _kind_of(method, scope).needs(scope)]
+
+
+def resolve_name(given: Method) -> Method:
+    """The method with its label, and with an object in place of an import path."""
     with located("name"):
-        check_method(name, task, {})
-    check_keys(options, {*METHODS[name].options, "max_cost"} - _SUPPLIED)
-    # The method itself knows best what it accepts, so try each option on a pool of four.
-    brief = {"evaluations": 4} if "evaluations" in options else {}
-    for key, value in options.items():
-        with located(key):
-            if key == "evaluations":
-                check_count(key, value)
-            elif not isinstance(value, list):  # a list may have to match the real pool's shape
-                prune(_small_pool(task), name, 2, random_state=0, **{**brief, key: value})
-    with located("sized"):
-        if not sized and METHODS[name].needs_size and "max_cost" not in options:
-            raise ValueError(f"{name} needs a size or a max_cost")
+        known = {name: name for name in (*METHODS, *KINDS, *STRATEGIES)}
+        name = resolve("method", given.name, known)
+    return given.model_copy(update={"name": name, "label": given.label or name_of(given.name)})
 
 
-def _small_pool(task: Task) -> Pool:
-    p, y = np.random.default_rng(0).random((4, 12)), np.arange(12) % 2
-    predictions = p if task == "regression" else np.stack([1 - p, p], axis=2)
-    return Pool(predictions, y, task=task, costs=np.full(4, 1e-9))
+def expand_options(given: Method, scope: Scope) -> Iterator[Method]:
+    """One labelled method for each combination of the options that are lists of alternatives."""
+    table = {key: value for key, value in dict(given).items() if key != "name"}
+    explicit = table.pop("grid") if isinstance(table.get("grid"), Mapping) else {}
+    resolved = resolve_name(given)
+    axes = {key: value for key, value in table.items() if _is_axis(resolved, key, value, scope)}
+    axes |= explicit
+    count = 1
+    for key, axis in axes.items():
+        count *= len(axis) if isinstance(axis, list) else 0
+        if not 0 < count <= MAX_GRID:
+            raise KeyedError(f"{key}: lists must make from 1 to {MAX_GRID:,} combinations")
+    for values in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, values, strict=True))
+        words = [f"{key}={_brief(value)}" for key, value in chosen.items()]
+        label = " ".join([str(resolved.label), *words])
+        yield Method.model_validate(table | chosen | {"name": given.name, "label": label})
 
 
-def _bind_search(name: str, options: dict[str, Any], scope: Scope) -> dict[str, Any]:
-    if name == "evolve_patterns":
-        options = {"problem": "PatternSelection", "objectives": ["ambiguity", "error"], **options}
-    with located("problem"):
-        if "problem" not in options:
-            raise ValueError(f"this key is required: {', '.join(_PROBLEMS)} or an import path")
-        make = options["problem"] = resolve("problem", options["problem"], _PROBLEMS)
-        takes = parameters_of(make)
-        if not takes & {"pool", "X"}:
-            raise TypeError(f"{name_of(make)} must have a parameter `pool`, or `X` and `y`")
-        if make is problems.ROCOptimisation and scope.n_classes != 2 and "positive" not in options:
-            raise ValueError("ROCOptimisation needs two classes, or the number of a positive one")
-    if not _takes_any_keyword(make):
-        check_keys(options, (takes - _SUPPLIED) | set(SEARCH_OPTIONS))
-    with located("strategy"):
-        given = options.get("strategy", "OnePlusOne")
-        settings = dict(given) if isinstance(given, dict) else {"name": given}
-        strategy = resolve("strategy", settings.pop("name", None), _STRATEGIES)
-        if not hasattr(strategy, "run"):
-            raise TypeError(f"{name_of(strategy)} has no method run(problem, budget, rng)")
-        options["strategy"] = strategy(**settings) if isinstance(strategy, type) else strategy
-    with located("evaluations"):
-        budget = scope.study.evaluations or (PATTERN_BUDGET if "X" in takes else SUBSET_BUDGET)
-        check_count("evaluations", options.setdefault("evaluations", budget))
-    with located("objectives"):
-        if (given := options.get("objectives")) is not None:
-            known = {objective: objective for objective in OBJECTIVES}
-            listed = given if isinstance(given, list | tuple) else [given]
-            options["objectives"] = check_objectives(resolve("objective", o, known) for o in listed)
-    with located("learner"):
-        if isinstance(given := options.get("learner"), str):
-            options["learner"] = make_estimator(resolve("learner", given, {}), {}, scope.task)
-    with located("sampling_rate"):
-        if "sampling_rate" in options:
-            check_positive("sampling_rate", options["sampling_rate"], most=1)
+def _brief(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ",".join(f"{key}:{_brief(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return "+".join(map(_brief, value)) or "none"
+    return str(plain(value)) if isinstance(value, str | int | float | None) else name_of(value)
+
+
+def _is_axis(method: Method, key: str, value: object, scope: Scope) -> bool:
+    """Whether a list holds alternatives, rather than being the value that the option takes."""
+    if not isinstance(value, list):
+        return False
+    if key in _LIST_OPTIONS:
+        return bool(value) and all(isinstance(item, list | tuple) for item in value)
+    if key in ("loss", "select_on", "evaluations", "problem", "strategy"):
+        return True
+    taker = method.options.get("problem") if isinstance(method.name, str) else method.name
+    if isinstance(taker, str):
+        with located("problem"):
+            taker = resolve("problem", taker, search_binding.PROBLEMS)
+    if hasattr(taker, "fit"):
+        return bool(fitted_methods.objection(taker, scope.task, key, value)) or _is_scalar(
+            taker, key
+        )
+    if callable(taker) and taker not in search_binding.PROBLEMS.values():
+        return key not in parameters_of(taker) or _is_scalar(taker, key)
+    return key != "target"  # margin_distance's, which has a value for each row
+
+
+def _is_scalar(taker: Any, key: str) -> bool:
+    """Whether a parameter of a user's function or class has a single value as its default."""
+    if hasattr(taker, "_parameter_constraints") and key in taker._parameter_constraints:
+        return False  # scikit-learn has said that it takes the list
+    is_instance = hasattr(taker, "get_params") and not isinstance(taker, type)
+    parameter = None if is_instance else parameters_of(taker).get(key)
+    default = taker.get_params().get(key) if is_instance else parameter and parameter.default
+    return isinstance(default, str | int | float)
+
+
+def bind_method(given: Method, scope: Scope) -> StudyMethod:
+    given, study = resolve_name(given), scope.study
+    with located("name"):
+        kind = _kind_of(given, scope)
+    with located("size_parameter"):
+        if given.size_parameter and kind is not _ESTIMATOR:
+            raise ValueError("only an estimator takes this key")
+    with located("loss"):
+        own_loss = None if given.loss is None or kind.fits_model else scope.loss(given.loss)
+    with located("select_on"):
+        select_on = scope.check_part(given.select_on or study.select_on)
+    aim = study.aim if kind.free or scope.makes_fronts else None
+    shared: dict[str, Any] = {
+        "label": given.label,
+        "role": kind.role,
+        "select_on": scope.rows_for_own_members(select_on) if kind.fits_model else select_on,
+        "loss": own_loss or aim or study.loss,
+        "search_loss": own_loss or (study.aim if kind.free else None) or study.loss,
+        "sized": given.sized and not scope.makes_fronts,
+        "makes_front": scope.makes_fronts,
+        "constraints": tuple(study.constraints or ()),
+        "sizes": scope.sizes_on_front,
+    }
+    if scope.makes_fronts:
+        shared["objectives"] = tuple(study.objectives or ERROR)
+    choosing = {}
+    if scope.makes_fronts or kind.searches:
+        choosing = {key: value for key, value in given.options.items() if key in _CHOICE_KEYS}
+        given = Method(**{key: value for key, value in dict(given).items() if key not in choosing})
+    method = kind.bind(given, shared, scope)
+    if method.needs_features and not scope.has_features:
+        raise ValueError(f"{method.label} needs features, and a data set of predictions has none")
+    if not isinstance(method, Search):
+        for objective in (*method.objectives, *(limit.objective for limit in method.constraints)):
+            if not is_computable(objective):
+                raise ValueError(f"only a problem that declares {objective.name!r} can compute it")
+    if not (scope.makes_fronts or kind.searches):
+        return method
+    return replace(method, choice=bind_choice(choosing, method, scope))
+
+
+def bind_choice(given: dict[str, Any], method: StudyMethod | None, scope: Scope) -> Choice:
+    """A method's way of choosing, which falls back on the study's; with None, the study's own."""
+    study = scope.study
+    objectives = method.objectives if method else study.objectives or ()
+    names = [objective.name for objective in objectives]
+    on, by = given.get("choose_on"), given.get("choose_by", study.choose_by)
     with located("choose_on"):
-        if "choose_on" in options:
-            check_name("part", options["choose_on"], ("validation", "training"))
-            scope.check_part(options["choose_on"])
-        elif "choose_by" in options:
-            raise ValueError("choose_by needs this key too")
+        on = on and scope.check_part(on)
     with located("choose_by"):
-        if "choose_by" in options:
-            options["choose_by"] = scope.loss(options["choose_by"])
-    return options
+        # A problem with objectives of its own can be asked about them only once it is built.
+        is_unknown = isinstance(by, str) and by.isidentifier() and not is_named(by)
+        is_built_in = isinstance(method, Search) and method.is_built_in
+        may_be_own = is_unknown and not names and (not is_built_in or direction_of(by))
+        if by is None and on and method:
+            by = scope.objective(method.loss)
+        elif not (by is None or may_be_own or (isinstance(by, str) and by in (KNEE, *names))):
+            by = scope.objective(by)
+            scope.check_scorable([by], method.loss if method else study.loss)
+    with located("choose_within"):
+        within = scope.constraints(given.get("choose_within", study.choose_within))
+        for limit in within:
+            if names and limit.name not in names:
+                raise ValueError(f"{limit.name!r} is none of the objectives, {', '.join(names)}")
+    return Choice(on, by, within)

@@ -1,9 +1,10 @@
-"""What a study file may say. Whether the names in it exist is checked in `plan`."""
+"""What a study file may say. Whether the names in it exist is checked in `plan` and `binding`."""
 
 import functools
 import itertools
 import os
-from collections.abc import Iterator, Mapping
+import pickle
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -14,6 +15,7 @@ import pydantic
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from evoens._types import Task
+from evoens.measures import Metric
 
 MAX_CELLS = 5_000_000
 
@@ -27,7 +29,7 @@ def _as_list(value: object) -> object:
 Count: TypeAlias = Annotated[int, Field(ge=1, le=MAX_CELLS)]
 Share: TypeAlias = Annotated[float, Field(gt=0, le=1)]
 Label: TypeAlias = Annotated[str, Field(min_length=1)]
-Selection: TypeAlias = Literal["validation", "training"]
+Selection: TypeAlias = Literal["validation", "training", "out_of_bag"]
 Listed = BeforeValidator(_as_list)
 PoolGrid: TypeAlias = Annotated[
     dict[str, Any],
@@ -58,7 +60,7 @@ class DataSettings(_Table):
 
     model_config = ConfigDict(extra="allow")
 
-    source: Any
+    source: Any = None
     label: Label | None = None
 
     @model_validator(mode="before")
@@ -86,7 +88,7 @@ class Method(_Table):
 
     name: Any
     label: Label | None = None
-    select_on: Selection | None = None
+    select_on: Any = None
     loss: Any = None
     sized: bool = True
     size_parameter: str | None = None
@@ -102,10 +104,75 @@ class Method(_Table):
 
 
 class Study(_Table):
-    """Data sets x pools x methods x sizes x repeats x folds.
+    """Describe a study: data sets x pools x methods x sizes x repeats x folds x runs.
 
-    The keywords are the keys of a study file. Where a file has an import path, Python may pass
-    the object itself; a data set may be a `Dataset`.
+    The parameters are the keys of a study file. Where a file has an import path, Python may pass
+    the object itself. Only their form is checked here; `run_study` checks the rest before any work.
+
+    Parameters
+    ----------
+    datasets : list
+        Each a path, a name, a `Dataset`, or a dict with `source` and options of `load_dataset`.
+    pools : list, optional
+        Each a learner's name or a dict of settings; by default a random forest of 100 trees.
+    methods : list, optional
+        Each a name, function, estimator or strategy, or a dict with `name` and its options.
+    sizes : list of int, default=[10]
+        The numbers of members to keep.
+    repeats : int, default=10
+        How many splits to draw, each with new pools.
+    folds : int, optional
+        Cross-validate within each repeat.
+    seed : int, default=0
+        The seed of every random choice.
+    task : {"classification", "regression"}, optional
+        By default that of the data.
+    split : dict, optional
+        The shares `train`, `validation` and `test`; by default 0.5, 0.25 and 0.25.
+    fixed_split : bool, default=False
+        Whether every repeat has the same split.
+    select_on : {"validation", "training", "out_of_bag"}, default="validation"
+        The rows on which methods judge members.
+    loss : str, Metric or dict, optional
+        What methods optimise; by default cross-entropy, or squared error.
+    evaluations : int, optional
+        The budget of each search that sets none itself.
+    measures : list, optional
+        Further columns: metrics, names such as "test:kappa", or functions of an `Outcome`.
+    metric : str or Metric, optional
+        What the report ranks by; by default "brier" or "squared", or for fronts "test_utility".
+    higher_is_better : bool, optional
+        The direction of `metric`, if one of your measures returns it.
+    aim : str or Metric, optional
+        A loss for the methods that no paper binds to one; "metric" is the one that ranks.
+    control : str, optional
+        The label of the method that the others are tested against.
+    runs : int, default=1
+        How often each method runs on one pool.
+    groups, time : str or array-like, optional
+        The column that tells related rows, and the one that puts rows in time order.
+    objectives : list, optional
+        Two or more objectives, with which every method gives a front.
+    constraints : list of Constraint or dict, optional
+        Limits that searches, and all fronts, keep to.
+    recipe : dict, optional
+        How strategies look for a front: `search_on`, `search_objectives`, `search_loss` and
+        `start_from`.
+    choose_by : str, Metric or callable, optional
+        What picks the point of a front that the ordinary scores describe, such as "knee".
+    choose_within : dict or list of Constraint, optional
+        Limits on that point's objectives.
+    reference_point : list or dict of float, optional
+        That of the hypervolume, in the objectives' units.
+    bounds : list or dict of (float, float), optional
+        The two ends of each objective's scale.
+
+    Examples
+    --------
+    >>> from evoens.studies import Study
+    >>> study = Study(datasets=["cancer"], methods=["first", "greedy"], sizes=[10, 5])
+    >>> study.sizes, study.repeats
+    ([5, 10], 10)
     """
 
     datasets: Annotated[list[DataSettings], Listed, Field(min_length=1)]
@@ -122,8 +189,20 @@ class Study(_Table):
     loss: Any = None
     evaluations: Annotated[int, Field(ge=1)] | None = None
     measures: Annotated[list[Any], Listed] = []
-    metric: str | None = None
+    metric: Any = None
     higher_is_better: bool | None = None
+    aim: Any = None
+    control: Label | None = None
+    runs: Count = 1
+    groups: Any = None
+    time: Any = None
+    objectives: Annotated[list[Any], Listed, Field(min_length=2)] | None = None
+    constraints: Annotated[list[Any], Listed] | None = None
+    recipe: dict[str, Any] | None = None
+    choose_by: Any = None
+    choose_within: Any = None
+    reference_point: Annotated[Any, Listed] = None
+    bounds: Annotated[Any, Listed] = None
 
     def __init__(self, /, **keys: Any) -> None:
         with located(""):
@@ -174,14 +253,23 @@ def located(key: str) -> Iterator[None]:
         }.get(first["type"], f"{first['msg'].lower()}, got {first['input']!r:.60}")
         raise KeyedError(f"{(key + path).lstrip('.')}: {message}") from None
     except KeyedError as error:
-        raise KeyedError(f"{key}.{error}") from None
+        raise KeyedError(f"{key}{'' if str(error)[0] == '[' else '.'}{error}") from None
     except (ValueError, TypeError) as error:
         raise KeyedError(f"{key}: {error}") from None
+
+
+def check_keys(options: Mapping[str, Any], known: Collection[str]) -> None:
+    for key in options:
+        if key not in known:
+            listed = ", ".join(sorted(known)) or "none"
+            raise KeyedError(f"{key}: unknown key; the options are: {listed}")
 
 
 def name_of(thing: object) -> str:
     if isinstance(thing, str):
         return thing
+    if isinstance(thing, Metric):
+        return thing.name
     if isinstance(thing, functools.partial):
         return name_of(thing.func)
     return str(getattr(thing, "__name__", type(thing).__name__))
@@ -207,4 +295,12 @@ def plain(value: Any) -> Any:
         return {"name": name_of(value), **plain(value.get_params(deep=False))}
     if fields := getattr(value, "__dataclass_fields__", None):
         return {"name": name_of(value), **{key: plain(getattr(value, key)) for key in fields}}
-    return f"{name_of(value)} {joblib.hash(value)}"
+    if isinstance(value, Metric):
+        keys = ("name", "function", "direction", "response", "threshold", "positive")
+        return {key: plain(getattr(value, key)) for key in keys}
+    if type(value).__module__.startswith("evoens."):  # its pickle may change with any release
+        return name_of(value)
+    try:
+        return f"{name_of(value)} {joblib.hash(value)}"
+    except (pickle.PicklingError, TypeError, AttributeError):  # it holds a lambda, or a lock
+        return name_of(value)

@@ -1,5 +1,7 @@
 """Users' own code: found by import path, and carried to machines that do not have it."""
 
+import inspect
+import os
 import pkgutil
 import sys
 from collections.abc import Iterator, Mapping
@@ -52,12 +54,21 @@ def local_code_by_value() -> Iterator[None]:
 
 
 def _modules_in(folder: Path) -> dict[str, ModuleType]:
-    found = {}
+    found, start = {}, str(folder.absolute()).rstrip(os.sep) + os.sep
     for name, module in list(sys.modules.items()):
         top = name.partition(".")[0]
         file = getattr(module, "__dict__", {}).get("__file__")
-        if file and top != "evoens" and module.__name__ == name:
-            home = folder.absolute() / top
-            if file == f"{home}.py" or Path(file).is_relative_to(home):
-                found[name] = module
+        is_there = isinstance(file, str) and file.startswith(
+            (f"{start}{top}.py", f"{start}{top}{os.sep}")
+        )
+        if is_there and top != "evoens" and module.__name__ == name:
+            found[name] = module
     return found
+
+
+def parameters_of(function: Any) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function).parameters
+
+
+def takes_any_keyword(function: Any) -> bool:
+    return any(p.kind is p.VAR_KEYWORD for p in parameters_of(function).values())

@@ -1,190 +1,166 @@
-"""What each kind of method does in a cell."""
+"""The protocol that every method of a study meets: propose points, and rebuild any of them."""
 
-import inspect
-from collections.abc import Callable
-from copy import deepcopy
-from dataclasses import replace
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.frozen import FrozenEstimator
 
-from evoens import estimators
-from evoens._checks import check_shares, draw_seed
-from evoens._types import Array, Model
-from evoens.measures import decompose
-from evoens.models import Ensemble
-from evoens.problems import PatternSelection
-from evoens.pruners import METHODS, prune
-from evoens.strategies import Result, search
-from evoens.studies.description import Method
-from evoens.studies.pools import LEARNERS, make_estimator, seeded
-from evoens.studies.splits import encode
-from evoens.studies.trials import Members, Outcome, Trial
+from evoens._types import Array
+from evoens.datasets import Dataset
+from evoens.measures import Constraint, Metric, Objective
+from evoens.strategies import Result
+from evoens.studies.outcomes import Answer
+from evoens.studies.packing import Points
+from evoens.studies.store import Cell, Json
+from evoens.studies.trials import Trial
 
-# Options of a search that are the study's to act on; the others go to the problem.
-SEARCH_OPTIONS = ("problem", "strategy", "evaluations", "choose_on", "choose_by")
+READ_THE_LOSS = frozenset({"error", "ambiguity", "member_error"})  # these objectives do
+ERROR = (Objective(name="error"),)
 
 
-class Job(NamedTuple):
+class Choice(NamedTuple):
+    """Which point a cell's scores describe; by default the best in the first objective."""
+
+    on: str | None = None  # the rows, if not the selection rows
+    by: str | Objective | None = None  # a string is "knee", or one of the front's objectives
+    within: tuple[Constraint, ...] = ()
+
+
+class Proposal(NamedTuple):
+    """What a method found. The study scores, filters and stores it."""
+
+    points: Points
+    objectives: tuple[Objective, ...]
+    values: Array | None = None  # if the points are the method's final front already
+    chosen: int | None = None  # if the method chooses for itself
+    evaluations: int = 0
+    result: Result | None = None
+    stages: tuple[tuple[int, Points], ...] = ()  # earlier fronts, after so many evaluations
+
+
+@dataclass
+class Job:
+    """A method at work on one cell."""
+
     trial: Trial
-    method: Method
-    size: int | None
-    rng: np.random.Generator
+    cell: Cell
+    made: dict[Any, Any] = field(default_factory=dict)  # problems and models, so each is made once
 
     @property
-    def part(self) -> str:
-        return self.method.select_on or self.trial.study.select_on
+    def method(self) -> "StudyMethod":
+        return self.trial.methods[self.cell.method]
 
     @property
-    def loss(self) -> Any:
-        return self.method.loss or self.trial.study.loss
+    def size(self) -> int | None:
+        return self.cell.size or None
+
+    def rng(self, size: int | None = None) -> np.random.Generator:
+        """The cell's generator, afresh. Each size along a front has one of its own."""
+        label, own_size, run = self.cell
+        # Run 0 adds no label, so that it has the seed of a study that has no runs.
+        return self.trial.rng(label, size or own_size, *[run] * (run > 0))
 
 
-def _prune(job: Job) -> Outcome:
-    name, options = job.method.name, job.method.options
-    seen: dict[str, Result] = {}
-    if isinstance(name, str) and "callback" in METHODS[name].options:
-        options["callback"] = lambda result: seen.update(last=result)
-    pool = job.trial.pool(job.part)
-    size = job.size and min(job.size, len(pool))  # AdaBoost may stop early
-    weights = prune(pool, name, size, loss=job.loss, random_state=job.rng, **options)
-    return Outcome(job.trial, weights, result=seen.get("last"))
+@dataclass(frozen=True, kw_only=True)
+class StudyMethod(ABC):
+    """A checked method, with objects in place of names.
+
+    A subclass writes `propose`. If its points are not weights over the shared pool, it also
+    writes `answer`.
+    """
+
+    label: str
+    role: Literal["strategy", "baseline", "yardstick"]
+    select_on: str
+    loss: Metric  # what the objective "error" means
+    search_loss: Metric  # what the method optimises, if it is free to
+    sized: bool = True  # whether it has a cell for each of the study's sizes
+    makes_front: bool = False  # whether this is a study of fronts
+    objectives: tuple[Objective, ...] = ERROR
+    constraints: tuple[Constraint, ...] = ()
+    choice: Choice = Choice()  # noqa: RUF009
+    sizes: tuple[int, ...] | None = None  # along its front, if the study names them
+    options: dict[str, Any] = field(default_factory=dict)
+    uses_pool: bool = True
+    needs_features: bool = False
+
+    @abstractmethod
+    def propose(self, job: Job) -> Proposal:
+        """Do the work. Nothing here may read the test rows."""
+
+    def answer(self, job: Job, points: Points, index: int) -> Answer | None:
+        """The model behind a point, without a search; None if the method cannot give one."""
+        assert points.weights is not None
+        genome = None if points.genomes is None else points.genomes[index]
+        return Answer(job.trial, points.weights[index], genome=genome)
+
+    def values(
+        self, job: Job, points: Points, part: str, objectives: tuple[Objective, ...]
+    ) -> Array:
+        """The (points, objectives) values on one part of the rows."""
+        return score_points(job, points, part, objectives, self.loss)
+
+    def violations(self, job: Job, points: Points) -> Array:
+        """How far each point is from meeting the constraints on the selection rows."""
+        limited = tuple(constraint.objective for constraint in self.constraints)
+        columns = score_points(job, points, self.select_on, limited, self.loss).T
+        if np.isnan(columns).any():
+            raise ValueError("constraints need a problem that takes them, or decodes to a model")
+        amounts = (c.violation(column) for c, column in zip(self.constraints, columns, strict=True))
+        return sum(amounts, np.zeros(points.n_points))
+
+    def problem(self, job: Job) -> Any:
+        """The problem that the method searches, if it has one."""
+        return None
+
+    @property
+    def resolved(self) -> Json:
+        """The defaults that it was given, for the store to notice if they change."""
+        return {"sizes_on_front": self.sizes} if self.sizes else {}
+
+    @property
+    def selects_members(self) -> bool:
+        """Whether a size above the pool's is a mistake."""
+        return False
+
+    def applies_to(self, dataset: Dataset) -> bool:
+        return dataset.predictions is None or not self.needs_features
+
+    def sizes_to_try(self, job: Job, n_steps: int) -> list[int]:
+        """The cell's size; for a front, about `n_steps` sizes from 1 to the pool's. 0 is none."""
+        if not self.makes_front:
+            return [job.cell.size]
+        given = job.trial.dataset.predictions
+        most = job.trial.settings.size if given is None else len(given)
+        ladder = np.arange(1, most + 1) if most <= n_steps else np.geomspace(1, most, n_steps)
+        return list(self.sizes or np.unique(ladder.round()).astype(int).tolist())
 
 
-def _full(job: Job) -> Outcome:
-    return Outcome(job.trial, job.trial.pool("test").weights)
+def describe_loss(loss: Metric) -> str:
+    settings = {key: getattr(loss, key) for key in ("eps", "quantile", "threshold", "positive")}
+    changed = [f"{key}={value}" for key, value in settings.items() if value != getattr(Metric, key)]
+    return " ".join([loss.name, *changed])
 
 
-def _own_members(trial: Trial, model: Model, X: Array) -> Outcome:
-    """The outcome of a fitted model; one that is no ensemble is its own only member."""
-    try:
-        members = Ensemble.from_estimator(model)
-    except TypeError:
-        members = Ensemble.from_estimator([model])
-    estimator = None if isinstance(model, Ensemble | list | tuple) else model
-    return Outcome(trial, members.weights, Members(members, X), estimator)
+def describe_basis(objectives: tuple[Objective, ...], loss: Metric) -> str:
+    """What test values mean. Only fronts with the same basis are scaled together."""
+    names = [objective.name for objective in objectives]
+    reads_loss = not READ_THE_LOSS.isdisjoint(names)
+    return ", ".join(names) + f"; {describe_loss(loss)}" * reads_loss
 
 
-def _non_test_rows(trial: Trial) -> Array:
-    return np.union1d(trial.rows["training"], trial.rows["validation"])
-
-
-def estimator_parameters(method: Method) -> dict[str, Any]:
-    """The options, and `loss` too: for an estimator that key is a parameter like any other."""
-    return method.options | ({} if method.loss is None else {"loss": method.loss})
-
-
-def _fit(job: Job, source: Any, size_parameter: str | None) -> Outcome:
-    trial, parameters = job.trial, estimator_parameters(job.method)
-    if size_parameter and job.size:
-        parameters[size_parameter] = job.size
-    estimator = seeded(make_estimator(source, parameters, trial.dataset.task), job.rng)
-    rows = _non_test_rows(trial)
-    X = encode(trial.dataset.X, rows, estimator)
-    estimator.fit(X[rows], trial.y[rows])
-    return _own_members(trial, estimator, X)
-
-
-def _fresh(job: Job) -> Outcome:
-    return _fit(job, LEARNERS[job.trial.dataset.task]["random_forest"], "n_estimators")
-
-
-def _prior(job: Job) -> Outcome:
-    trial, rows = job.trial, _non_test_rows(job.trial)
-    dummy = DummyRegressor() if trial.dataset.task == "regression" else DummyClassifier()
-    X = np.zeros((len(trial.y), 1))
-    return _own_members(trial, dummy.fit(X[rows], trial.y[rows]), X)
-
-
-def pruned_estimator(task: str) -> Model:
-    if task == "regression":
-        return estimators.PrunedEnsembleRegressor
-    return estimators.PrunedEnsembleClassifier
-
-
-def _auto(job: Job) -> Outcome:
-    trial, rows = job.trial, job.trial.rows["training"]
-    model, X = trial.fitted
-    estimator = pruned_estimator(trial.dataset.task)(
-        model if isinstance(model, Ensemble) else FrozenEstimator(model),
-        job.size and min(job.size, len(trial.ensemble)),
-        **{"random_state": draw_seed(job.rng), **estimator_parameters(job.method)},
-    )
-    return _own_members(trial, estimator.fit(X[rows], trial.y[rows]), X)
-
-
-def parameters_of(function: Any) -> set[str]:
-    return set(inspect.signature(function).parameters)
-
-
-def _search(job: Job) -> Outcome:
-    trial, options = job.trial, job.method.options
-    make, strategy, evaluations, choose_on, choose_by = (
-        options.pop(k, None) for k in SEARCH_OPTIONS
-    )
-    takes, rows = parameters_of(make), trial.rows["training"]
-    learner = options["learner"] if is_estimator(options.get("learner")) else None
-    X = encode(trial.dataset.X, rows, learner) if "X" in takes else None
-    offered = {
-        "pool": trial.pool(job.part) if "pool" in takes else None,
-        "X": None if X is None else X[rows],
-        "y": trial.y[rows],
-        "task": trial.dataset.task,
-        "size": job.size,
-        "loss": job.loss,
-        "sampling_rate": trial.settings.sampling_rate,
-    }
-    if make is PatternSelection and trial.settings.sampling_rate is None:
-        classes = len(np.unique(trial.y)) if trial.dataset.task == "classification" else 1
-        offered["sampling_rate"] = max(0.1, classes / len(rows))  # a string needs every class
-    offered = {key: value for key, value in offered.items() if key in takes and value is not None}
-    problem = make(**offered | options)
-    result = search(problem, deepcopy(strategy), evaluations=evaluations, random_state=job.rng)
-
-    def outcome_of(genome: Array) -> Outcome:
-        decoded = problem.decode(genome)
-        if X is not None and not isinstance(decoded, np.ndarray):
-            return _own_members(trial, decoded, X)
-        weights = decoded[0] if isinstance(decoded, tuple) else decoded  # with a threshold
-        return Outcome(trial, check_shares("decode's weights", weights, len(trial.pool(job.part))))
-
-    def error_of(genome: Array) -> float:
-        outcome = outcome_of(genome)
-        return decompose(outcome.pool(choose_on), choose_by or job.loss, outcome.weights).error
-
-    genome = min(result.genomes, key=error_of) if choose_on else result.best()
-    return replace(outcome_of(genome), problem=problem, result=result, genome=genome)
-
-
-class Kind(NamedTuple):
-    summary: str
-    run: Callable[[Job], Outcome]
-
-
-KINDS = {
-    "full": Kind("Yardstick: the whole pool", _full),
-    "fresh": Kind("Yardstick: a random forest of the same size, on every non-test row", _fresh),
-    "prior": Kind("Yardstick: the class shares, or the mean target", _prior),
-    "auto": Kind("What PrunedEnsembleClassifier does by default, on the shared pool", _auto),
-    "evolve_patterns": Kind("New trees on training rows evolved for ambiguity by (1+1)", _search),
-    "search": Kind("Any problem under any strategy; see docs/studies.md", _search),
-}
-
-
-def is_estimator(name: Any) -> bool:
-    return hasattr(name, "fit")
-
-
-def run_method(job: Job) -> Outcome:
-    name = job.method.name
-    if is_estimator(name):
-        return _fit(job, name, job.method.size_parameter)
-    return (KINDS[name].run if isinstance(name, str) and name in KINDS else _prune)(job)
-
-
-def uses_pool(method: Method) -> bool:
-    if "problem" in method.options and method.name in ("search", "evolve_patterns"):
-        return "pool" in parameters_of(method.options["problem"])
-    return not is_estimator(method.name) and method.name not in ("fresh", "prior")
+def score_points(
+    job: Job, points: Points, part: str, objectives: tuple[Objective, ...], loss: Metric
+) -> Array:
+    """The (points, objectives) values of the models behind the points; NaN without a model."""
+    values = np.full((points.n_points, len(objectives)), np.nan)
+    if not values.size:
+        return values
+    if points.weights is not None and points.thresholds is None:
+        genomes = points.weights if points.genomes is None else points.genomes
+        return job.trial.evaluator(part, objectives, loss).values(points.weights, genomes)
+    for index in range(points.n_points):
+        if answer := job.method.answer(job, points, index):
+            values[index] = answer.score(part, objectives, loss)
+    return values

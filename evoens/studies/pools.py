@@ -3,10 +3,10 @@
 import functools
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import ensemble, neural_network
+from sklearn import ensemble, neural_network, tree
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 
@@ -17,8 +17,8 @@ from evoens.estimators import ImpurityForestClassifier
 from evoens.models.members import ADABOOST, BAGGING, FORESTS
 from evoens.operators.strings import Strata
 from evoens.studies.description import PoolSettings, located, name_of
+from evoens.studies.encoding import Encoder
 from evoens.studies.imports import resolve
-from evoens.studies.splits import encode
 from evoens.trees import TreeLearner
 
 LEARNERS: dict[Task, dict[str, Any]] = {
@@ -36,6 +36,7 @@ LEARNERS: dict[Task, dict[str, Any]] = {
         "mlp": functools.partial(neural_network.MLPRegressor, hidden_layer_sizes=(16,)),
     },
 }
+GIVEN_POOL = PoolSettings(learner="predictions", label="predictions")  # of a table of them
 _SAMPLING = {
     "sampling_rate": "max_samples",
     "replacement": "bootstrap",
@@ -104,22 +105,51 @@ def check_fits(pool: PoolSettings, dataset: Dataset, training_y: Array) -> None:
             Strata(training_y if outputs > 1 else np.zeros(len(training_y)), pool.sampling_rate)
 
 
+class Members(NamedTuple):
+    """A fitted model, its encoder, and all the data set's rows in that encoding."""
+
+    model: Model
+    encoder: Encoder | None  # None for a model that reads no features
+    X: Array
+
+
 def fit_pool(
     pool: PoolSettings, task: Task, table: Table, y: Array, rows: Array, rng: np.random.Generator
-) -> tuple[Model, Array]:
-    """The ensemble fitted on `rows`, and all the table's rows as its members expect them."""
+) -> tuple[Members, Array | None]:
+    """The ensemble fitted on `rows`, and how often each member saw each, if we drew them."""
     learner = make_learner(pool, task)
     if isinstance(learner, TreeLearner):
-        X = encode(table, rows)
+        encoder = Encoder(table, rows)
+        X = encoder(table)
         labels = y[rows] if task == "classification" else np.zeros(len(rows), dtype=int)
         counts = _draw_rows(pool, labels, rng)
         seeds = rng.integers(2**31, size=pool.size)
-        return learner.grow(X[rows], y[rows], counts, task=task, seeds=seeds), X
-    X = encode(table, rows, learner)
+        trees = learner.grow(X[rows], y[rows], counts, task=task, seeds=seeds)
+        return Members(trees, encoder, X), counts
+    encoder = Encoder(table, rows, learner)
+    X = encoder(table)
     with warnings.catch_warnings():
         # A member that stops early is still a member, and a pool would warn a hundred times.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return seeded(learner, rng).fit(X[rows], y[rows]), X
+        return Members(seeded(learner, rng).fit(X[rows], y[rows]), encoder, X), None
+
+
+def leaves_rows_out(pool: PoolSettings, task: Task) -> bool:
+    """Whether its members have out-of-bag rows."""
+    learner = make_learner(pool, task)
+    if isinstance(learner, TreeLearner):
+        return bool(pool.replacement or pool.sampling_rate != 1)
+    if not isinstance(learner, (*FORESTS, *BAGGING)):
+        return False
+    return bool(learner.bootstrap or (pool.sampling_rate or 1) < 1)
+
+
+def is_made_of_trees(pool: PoolSettings, task: Task) -> bool:
+    """Whether its members have a cost in nodes."""
+    learner = make_learner(pool, task)
+    member = getattr(learner, "estimator", None)
+    trees = (tree.DecisionTreeClassifier, tree.DecisionTreeRegressor)
+    return member is None or isinstance(member, (*trees, *FORESTS, *ADABOOST))
 
 
 def _draw_rows(pool: PoolSettings, labels: Array, rng: np.random.Generator) -> Array:

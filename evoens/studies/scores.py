@@ -1,33 +1,50 @@
 """The columns of the results: scores on the test rows, and the measures that a study adds."""
 
+import json
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from evoens._checks import check_name
+from evoens._types import Array
 from evoens.datasets import Dataset
-from evoens.measures import MEASURES, OBJECTIVES, Loss, decompose, score
+from evoens.fronts.comparison import INDICATORS
+from evoens.measures import MEASURES, METRICS, OBJECTIVES, Loss, Metric, Objective, direction_of
+from evoens.measures.evaluator import ObjectiveEvaluator
+from evoens.measures.foreign import is_from_sklearn
+from evoens.measures.metrics import is_metric_name
+from evoens.measures.ranking import OneAgainstRest
 from evoens.pool import Pool
-from evoens.studies.binding import Scope
-from evoens.studies.description import Study, name_of
+from evoens.studies.changes import without_digests
+from evoens.studies.description import name_of
 from evoens.studies.imports import resolve
-from evoens.studies.splits import PARTS
-from evoens.studies.trials import Outcome
+from evoens.studies.methods import READ_THE_LOSS
+from evoens.studies.outcomes import Answer, Outcome, metric_of, predicted_labels
+from evoens.studies.scope import Scope
+
+MEASURED_ROWS = ("test", "validation", "training", "out_of_bag")
+SIZE_COLUMNS = ("members", "nodes", "seconds")
+DEFAULT_INDICATOR = "test_utility"
 
 
-class NamedMeasure(NamedTuple):
-    """A measure written as "ROWS:NAME" or "ROWS:NAME:LOSS"."""
+class Measure(NamedTuple):
+    """A further column: an objective on some rows, or else a user's function of the `Outcome`."""
 
-    column: str
-    part: str
-    objective: str
-    loss: Loss
+    key: str  # what the store knows it by
+    name: str
+    function: Callable[[Outcome], Any] | None = None
+    objective: Objective | None = None
+    part: str = "test"
+    loss: Any = None
 
-    def __call__(self, outcome: Outcome) -> dict[str, float]:
-        values = score(outcome.pool(self.part), [self.objective], outcome.weights, self.loss)
-        return {self.column: values[0]}
+
+def measure_keys(stored: list[Any]) -> list[str]:
+    """A key for each measure in a study's settings. Two lambdas differ by their order."""
+    texts = [without_digests(json.dumps(measure)) for measure in stored]
+    return [text + "'" * texts[:index].count(text) for index, text in enumerate(texts)]
 
 
 def score_names(dataset: Dataset) -> list[str]:
@@ -36,58 +53,130 @@ def score_names(dataset: Dataset) -> list[str]:
     return ["accuracy", "cross_entropy", "brier", *["auc"] * (dataset.positive is not None)]
 
 
-def score_test_rows(outcome: Outcome, pool: Pool, loss: Loss) -> dict[str, float]:
-    weights = outcome.weights
-    if outcome._own is not None and outcome._estimator is not None:
-        # An estimator answers for itself: AdaBoost, for one, is not the mean of its members.
-        pool = outcome._trial.pool_of([outcome._estimator], outcome._own.X, "test")
-        weights = pool.weights
-    prediction, y = pool.predict(weights), pool.targets
+@cache
+def _probability_losses(eps: float) -> tuple[Objective, ...]:
+    return Objective(Loss("cross_entropy", eps)), Objective(Loss("brier"))
+
+
+def _predict(pool: Pool, weights: Array) -> Array:
+    """`pool.predict`, whose loop over many members would cost more than a quick cell."""
+    is_dense = np.count_nonzero(weights) > max(10, len(weights) / 4)
+    if is_dense and pool.stored.dtype == float and not pool.positive_only:
+        return np.tensordot(weights, pool.stored, axes=1)
+    return pool.predict(weights)
+
+
+def score_test_rows(answer: Answer, eps: float) -> dict[str, float]:
+    pool, weights = answer.predicting("test")
+    prediction, y = _predict(pool, weights), pool.targets
     if pool.task == "regression":
         return {"squared": np.mean((prediction - y) ** 2), "absolute": np.mean(abs(prediction - y))}
     prediction = prediction.round(12)  # so that a tie does not depend on the order of a sum
-    scores = {
-        "accuracy": np.mean(prediction.argmax(axis=1) == y),
-        "cross_entropy": decompose(pool, Loss("cross_entropy", loss.eps), weights).error,
-        "brier": decompose(pool, "brier", weights).error,
-    }
-    if prediction.shape[1] == 2:  # from ranks, as roc_auc_score costs more than a quick cell
-        ranks, n = rankdata(prediction[:, 1])[y == 1], y.sum()
-        scores["auc"] = (ranks.sum() - n * (n + 1) / 2) / (n * (len(y) - n))
+    labels = predicted_labels(prediction, answer.threshold, answer.positive)
+    scores = {"accuracy": np.mean(labels == y)}
+    losses = _probability_losses(eps)
+    if answer.own is None:
+        evaluator = answer.trial.evaluator("test", losses, answer.trial.study.loss)
+    else:
+        evaluator = ObjectiveEvaluator(pool, losses, reused=False)
+    scores["cross_entropy"], scores["brier"] = evaluator.values(weights[None], weights[None])[0]
+    if prediction.shape[1] == 2 and np.ptp(y):
+        scores["auc"] = OneAgainstRest(y == 1, None).roc_auc(prediction[:, 1])
     return scores
 
 
-def bind_measure(measure: Any, loss: Loss, scope: Scope) -> Any:
-    if isinstance(measure, str) and measure.split(":")[0] in PARTS:
-        part, _, rest = measure.partition(":")
-        objective, _, own_loss = rest.partition(":")
-        check_name("measure", objective, [name for name in OBJECTIVES if name != "hamming"])
-        if scope.task == "regression" and objective in MEASURES:
-            raise ValueError(f"{objective} needs predicted classes, and regression has none")
-        loss = scope.loss(replace(loss, name=own_loss)) if own_loss else loss
-        scope.check_part(part)
-        return NamedMeasure(measure, part, objective, loss)
-    if isinstance(measure, str) and not {".", ":"} & set(measure):
-        raise ValueError(f'write ROWS:NAME, as in "test:{measure}", or an import path')
-    function = resolve("measure", measure, {})
-    if not callable(function):
-        raise TypeError(f"{name_of(measure)} is not a function")
-    return function
+def _is_metric(given: Any) -> bool:
+    if isinstance(given, str):
+        return is_metric_name(given)
+    return isinstance(given, Metric | dict) or (callable(given) and is_from_sklearn(given))
 
 
-def choose_metric(study: Study, measures: list[Any], datasets: list[Dataset]) -> tuple[str, bool]:
-    """The column that ranks the methods, and whether more of it is better."""
-    names = min(map(score_names, datasets), key=len)
+def bind_measure(given: Any, key: str, scope: Scope) -> Measure:
+    loss = scope.study.loss
+    if isinstance(given, str) and given.split(":")[0] in MEASURED_ROWS:
+        part, _, rest = given.partition(":")
+        name, _, own_loss = rest.partition(":")
+        if not is_metric_name(name):
+            check_name("measure", name, [known for known in OBJECTIVES if known != "hamming"])
+        if scope.task == "regression" and name in MEASURES:
+            raise ValueError(f"{name} needs predicted classes, and regression has none")
+        if own_loss:
+            is_loss = isinstance(loss, Loss) and scope.loss(own_loss).has_ambiguity
+            loss = scope.loss(replace(loss, name=own_loss) if is_loss else own_loss)
+        scope.check_part(part, MEASURED_ROWS)
+        measure = Measure(key, given, None, scope.objective(name), part, loss)
+    else:
+        if isinstance(given, str) and not is_metric_name(given) and not {".", ":"} & set(given):
+            raise ValueError(f'write ROWS:NAME, as in "test:{given}", a metric or an import path')
+        found = given if _is_metric(given) else resolve("measure", given, {})
+        if not (_is_metric(found) or isinstance(found, Objective)):
+            if not callable(found):
+                raise TypeError(f"{name_of(given)} is not a function")
+            return Measure(key, name_of(found), found)
+        objective = scope.objective(found)
+        measure = Measure(key, objective.name, None, objective, "test", loss)
+    assert measure.objective is not None
+    scope.check_scorable([measure.objective], loss)
+    return measure
+
+
+class Ranking(NamedTuple):
+    """The column that ranks the methods."""
+
+    column: str
+    higher_is_better: bool
+    metric: Any  # what a method would optimise to do well on it
+    measure: Any = None  # as it would be listed among the measures, if it has to be added
+
+
+def choose_ranking(scope: Scope, measures: list[Measure], columns: list[str]) -> Ranking:
+    """`columns` are the scores that every data set has."""
+    study = scope.study
     # Not cross-entropy: for a few trees it mostly counts the rows on which all of them are wrong.
-    metric = study.metric or ("brier" if "brier" in names else "squared")
-    higher = {name: name in ("accuracy", "auc") for name in (*names, "members", "nodes", "seconds")}
-    for measure in measures:
-        if isinstance(measure, NamedMeasure):
-            higher[measure.column] = OBJECTIVES[measure.objective].direction == "max"
-    if all(isinstance(measure, NamedMeasure) for measure in measures):
-        check_name("metric", metric, higher)
-    if study.higher_is_better is not None:
-        return metric, study.higher_is_better
-    if metric not in higher:
-        raise ValueError(f"{metric!r} is no built-in score, so set higher_is_better too")
-    return metric, higher[metric]
+    usual = "brier" if "brier" in columns else "squared"
+    given = study.metric or (DEFAULT_INDICATOR if scope.makes_fronts else usual)
+    named = {measure.name: measure.objective for measure in measures if measure.objective}
+    known = [*columns, *SIZE_COLUMNS, *INDICATORS * scope.makes_fronts, *named]
+    is_path = isinstance(given, str) and {".", ":"} & set(given) and given not in known
+    if is_path and given.split(":")[0] in MEASURED_ROWS:
+        bind_measure(given, "", scope)
+        ranking = Ranking(given, direction_of(given) == "max", usual, given)
+    elif isinstance(given, str) and given in known:
+        objective = named.get(given)
+        metric = (
+            objective.function if objective and isinstance(objective.function, Metric) else given
+        )
+        higher = direction_of(objective or given) == "max"
+        ranking = Ranking(given, higher, metric if _is_metric(metric) else _aim(scope, usual))
+    elif _names_a_column(given, measures, study.higher_is_better):
+        if study.higher_is_better is None:
+            raise ValueError(f"{given!r} is no built-in score, so set higher_is_better too")
+        return Ranking(given, study.higher_is_better, usual)
+    else:
+        if isinstance(given, str) and not is_path and not is_metric_name(given):
+            check_name("metric", given, dict.fromkeys([*known, *METRICS]))
+        metric = scope.loss(given)
+        to_add = given if isinstance(given, str) and not is_path else metric
+        ranking = Ranking(metric.name, metric.direction == "max", metric, to_add)
+        if metric.name in known:
+            ranking = ranking._replace(measure=None)
+    if study.higher_is_better is None:
+        return ranking
+    return ranking._replace(higher_is_better=study.higher_is_better)
+
+
+def _aim(scope: Scope, usual: str) -> Any:
+    """For fronts of a metric, that metric, so that baselines pursue what the searches do."""
+    objectives = scope.study.objectives or ()
+    if any(objective.name in READ_THE_LOSS for objective in objectives):
+        return usual
+    return next((o.function or o.name for o in objectives if metric_of(o)), usual)
+
+
+def _names_a_column(given: Any, measures: list[Measure], higher_is_better: bool | None) -> bool:
+    """Whether it may be a column that one of the user's functions returns."""
+    functions = [measure.name for measure in measures if measure.function]
+    if not isinstance(given, str) or not functions:
+        return False
+    is_metric = is_metric_name(given) or ":" in given
+    return given in functions or not is_metric or higher_is_better is not None

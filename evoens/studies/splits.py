@@ -1,20 +1,22 @@
-"""Seeds, the division of rows, and the encoding of columns."""
+"""Seeds, the numbering of classes, and the division of rows."""
 
 import hashlib
 import json
+from itertools import pairwise
 
 import numpy as np
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.utils import get_tags
 
-from evoens._types import Array, Model, Table
+from evoens._types import Array
 from evoens.datasets import Dataset
 from evoens.studies.description import Study
 
 PARTS = ("test", "validation", "training")
-MAX_LEVELS = 64  # columns that one text column may become; rarer levels share the last
+_FIRST_SERVED = (
+    "training",
+    "test",
+    "validation",
+)  # by a class with fewer rows than there are parts
+_UNUSED = -1
 
 
 def rng_for(seed: int, *labels: object) -> np.random.Generator:
@@ -39,70 +41,119 @@ def number_targets(dataset: Dataset) -> Array:
 
 def _shares(study: Study, dataset: Dataset) -> dict[str, float]:
     """Each part's share of the rows that are left once a fold has taken its test rows."""
-    shares = dict(zip(PARTS, [study.split.test, study.split.validation, study.split.train]))  # noqa: B905
+    split = study.split
+    shares = {"test": split.test, "validation": split.validation, "training": split.train}
     taken = shares.pop("test") if study.folds else 0
     if dataset.predictions is not None:  # its members were trained elsewhere
         taken += shares.pop("training")
     return {part: share / (1 - taken) for part, share in shares.items() if share}
 
 
-def _strata(dataset: Dataset) -> Array:
-    return dataset.y if dataset.task == "classification" else np.zeros(len(dataset.y))
-
-
 def check_splittable(study: Study, dataset: Dataset) -> None:
-    labels, counts = np.unique(_strata(dataset), return_counts=True)
-    needed = len(_shares(study, dataset))
-    if study.folds:
-        needed = max(study.folds, -(-needed * study.folds // (study.folds - 1)))
-    if counts.min() >= needed:
+    """Refuse data that would leave a part of the split without rows."""
+    if dataset.split is not None:
+        if study.folds:
+            raise ValueError(f"{dataset.name} has a split of its own, so it takes no folds")
         return
+    wanted = {"test", *_shares(study, dataset)}
+    for fold in {0, (study.folds or 1) - 1}:
+        rows = split_rows(study, dataset, 0, fold)
+        if empty := [part for part in PARTS if part in wanted and not len(rows[part])]:
+            raise ValueError(f"{dataset.name} has no {empty[0]} rows: {_too_few(dataset)}")
+
+
+def _too_few(dataset: Dataset) -> str:
+    if dataset.time is not None and dataset.groups is not None:
+        return "all their groups occur at earlier times too; give either groups or time"
+    for noun, values in {"distinct times": dataset.time, "groups": dataset.groups}.items():
+        if values is not None:
+            return f"its {len(np.unique(values))} {noun} are too few to split"
+    return f"its {len(dataset.y)} rows are too few to split"
+
+
+def rare_classes(study: Study, dataset: Dataset) -> list[object]:
+    """The classes that have too few rows to be in every part."""
     if dataset.task == "regression":
-        raise ValueError(f"{counts.min()} rows are too few to split; it takes {needed}")
-    raise ValueError(
-        f"class {labels.tolist()[counts.argmin()]!r} is too small to split: it has {counts.min()} "
-        f"of the {needed} rows it takes to be in every part; remove it, merge it with another, "
-        "or set one class against the rest with --positive (positive in a study file)"
-    )
+        return []
+    labels, counts = np.unique(dataset.y, return_counts=True)
+    return list(labels[counts < len(_shares(study, dataset)) + bool(study.folds)].tolist())
 
 
 def split_rows(study: Study, dataset: Dataset, repeat: int, fold: int) -> dict[str, Array]:
-    """Row numbers of each part, with every class in every part that has a share."""
-    rng = rng_for(study.seed, "split", 0 if study.fixed_split else repeat)
-    strata = np.unique(_strata(dataset), return_inverse=True)[1]
-    order = rng.permutation(len(strata))
-    order = order[np.argsort(strata[order], kind="stable")]
-    part_of = np.full(len(order), -1)
-    if study.folds:
-        part_of[order[fold :: study.folds]] = PARTS.index("test")
-        order = order[part_of[order] < 0]
+    """The row numbers of each part."""
+    if dataset.split is not None:
+        return {part: np.flatnonzero(dataset.split == part) for part in PARTS}
     shares = _shares(study, dataset)
-    for rows in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
-        edges = np.round(np.cumsum(list(shares.values())) * len(rows)).astype(int)
-        counts = np.diff(edges, prepend=0).clip(min=1)
-        while counts.sum() > len(rows):
-            counts[counts.argmax()] -= 1
-        part_of[rows[: counts.sum()]] = np.repeat([PARTS.index(part) for part in shares], counts)
+    if dataset.time is not None:
+        part_of = _in_time_order(dataset.time, shares, study.folds, fold)
+        if dataset.groups is not None:
+            part_of = _first_part_only(part_of, dataset.groups)
+    else:
+        unit_of, strata = _units(dataset)
+        # Classes that each lie in a group or two can leave a part empty; then they are ignored.
+        for tried in strata, np.zeros_like(strata):
+            rng = rng_for(study.seed, "split", 0 if study.fixed_split else repeat)
+            part_of = _stratified(tried, shares, study.folds, fold, rng)[unit_of]
+            if all(PARTS.index(part) in part_of for part in shares):
+                break
     return {part: np.flatnonzero(part_of == index) for index, part in enumerate(PARTS)}
 
 
-def encode(table: Table, fit_rows: Array, learner: Model = None) -> Array:
-    """Every row as numbers, by an encoding learnt from `fit_rows` alone.
+def _units(dataset: Dataset) -> tuple[Array, Array]:
+    """What is shuffled, rows or whole groups: each row's unit, and each unit's stratum."""
+    labels = dataset.y if dataset.task == "classification" else np.zeros(len(dataset.y))
+    _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    if dataset.groups is None:
+        return np.arange(len(classes)), classes
+    unit_of = np.unique(dataset.groups, return_inverse=True)[1]
+    # A group counts as its rarest class, which spreads that class over the parts.
+    rarity = np.argsort(np.argsort(counts, kind="stable"))
+    strata = np.full(unit_of.max() + 1, len(counts))
+    np.minimum.at(strata, unit_of, rarity[classes])
+    return unit_of, strata
 
-    A learner that cannot take missing values gets medians in their place, and standardised
-    columns unless it needs positive ones.
-    """
-    text = np.flatnonzero([dtype.kind != "f" for dtype in table.dtypes])
-    if len(text):
-        one_hot = OneHotEncoder(
-            handle_unknown="infrequent_if_exist", max_categories=MAX_LEVELS, sparse_output=False
-        )
-        encoder = ColumnTransformer([("text", one_hot, text)], remainder="passthrough")
-        table = table.set_axis(range(table.shape[1]), axis="columns")
-        table = encoder.fit(table.iloc[fit_rows]).transform(table)
-    X = np.asarray(table, dtype=float)
-    if learner is not None and not (needs := get_tags(learner).input_tags).allow_nan:
-        X = SimpleImputer(strategy="median", keep_empty_features=True).fit(X[fit_rows]).transform(X)
-        if not needs.positive_only:
-            X = StandardScaler().fit(X[fit_rows]).transform(X)
-    return X
+
+def _stratified(
+    strata: Array, shares: dict[str, float], folds: int | None, fold: int, rng: np.random.Generator
+) -> Array:
+    """Each unit's position in PARTS, with every stratum in every part that it can reach."""
+    order = rng.permutation(len(strata))
+    order = order[np.argsort(strata[order], kind="stable")]
+    part_of = np.full(len(order), _UNUSED)
+    if folds:
+        part_of[order[fold::folds]] = PARTS.index("test")
+        order = order[part_of[order] == _UNUSED]
+    scarce_first = [PARTS.index(part) for part in _FIRST_SERVED if part in shares]
+    for units in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+        if len(units) < len(shares):
+            part_of[units] = scarce_first[: len(units)]
+            continue
+        edges = np.round(np.cumsum(list(shares.values())) * len(units)).astype(int)
+        counts = np.diff(edges, prepend=0).clip(min=1)
+        while counts.sum() > len(units):
+            counts[counts.argmax()] -= 1
+        part_of[units[: counts.sum()]] = np.repeat([PARTS.index(part) for part in shares], counts)
+    return part_of
+
+
+def _in_time_order(time: Array, shares: dict[str, float], folds: int | None, fold: int) -> Array:
+    """The latest rows test, and the earliest train. Each fold tests on a later block."""
+    _, moment_of, counts = np.unique(time, return_inverse=True, return_counts=True)
+    # Rows of one moment share the middle of their span, so that no boundary divides them.
+    position = ((counts.cumsum() - counts / 2) / len(time))[moment_of]
+    part_of, end = np.full(len(time), _UNUSED), 1.0
+    if folds:
+        end = (fold + 1) / (folds + 1)
+        part_of[(position >= end) & (position < (fold + 2) / (folds + 1))] = PARTS.index("test")
+    edges = end * (1 - np.cumsum([0, *shares.values()]))
+    for part, (later, earlier) in zip(shares, pairwise(edges), strict=True):
+        part_of[(position >= earlier) & (position < later)] = PARTS.index(part)
+    return part_of
+
+
+def _first_part_only(part_of: Array, groups: Array) -> Array:
+    """Leave out the rows whose group is also in an earlier part."""
+    group_of = np.unique(groups, return_inverse=True)[1]
+    earliest = np.full(group_of.max() + 1, _UNUSED)
+    np.maximum.at(earliest, group_of, part_of)  # PARTS runs from the latest to the earliest
+    return np.where(part_of == earliest[group_of], part_of, _UNUSED)

@@ -3,35 +3,65 @@
 import json
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import filelock
-import pandas as pd
 
 FILE = "study.sqlite"
 APPLICATION_ID = 0x45564F45  # "EVOE"
-FORMAT = 1
+FORMAT = 2
 OUTPUTS = ("results.csv", "report.html")
+
+# A commit waits for the disk. Each cell gets its own until commits have taken these seconds plus
+# this share of the run; beyond that, cells that are quicker than the disk share one.
+_COMMIT_SECONDS, _COMMIT_SHARE = 0.25, 0.05
 
 Json: TypeAlias = dict[str, Any]
 
-_SCHEMA = f"""
+_CELL_TABLES = """
+CREATE TABLE cells (
+    id INTEGER PRIMARY KEY,
+    dataset TEXT, pool TEXT, repeat INTEGER, fold INTEGER, method TEXT, size INTEGER, run INTEGER,
+    members INTEGER, nodes INTEGER, evaluations INTEGER, seconds REAL, error TEXT,
+    scores TEXT NOT NULL, details TEXT NOT NULL, measured TEXT,
+    UNIQUE (dataset, pool, repeat, fold, method, size, run)
+);
+CREATE TABLE fronts (cell INTEGER PRIMARY KEY, points BLOB NOT NULL, history BLOB, models BLOB);
+"""
+_CREATE = f"""
 BEGIN;
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE versions (value TEXT PRIMARY KEY);
-CREATE TABLE cells (
-    dataset TEXT, pool TEXT, repeat INTEGER, fold INTEGER, method TEXT, size INTEGER,
-    members INTEGER, nodes INTEGER, evaluations INTEGER, seconds REAL, error TEXT,
-    scores TEXT NOT NULL, details TEXT NOT NULL,
-    PRIMARY KEY (dataset, pool, repeat, fold, method, size)
-);
+{_CELL_TABLES}
 COMMIT;
 """
+_CELLS_OF_FORMAT_1 = """
+SELECT rowid AS id, dataset, pool, repeat, fold, method, size, 0 AS run,
+    members, nodes, evaluations, seconds, error, scores, details, NULL AS measured
+"""
+_MIGRATE = f"""
+BEGIN;
+ALTER TABLE cells RENAME TO old_cells;
+{_CELL_TABLES}
+INSERT INTO cells {_CELLS_OF_FORMAT_1} FROM old_cells;
+DROP TABLE old_cells;
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+# Temporary names hide the file's own, so format 1 reads as format 2 and the file is not touched.
+_VIEW_AS_FORMAT_2 = f"""
+PRAGMA temp_store = MEMORY;
+CREATE TEMP VIEW cells AS {_CELLS_OF_FORMAT_1} FROM main.cells;
+CREATE TEMP TABLE fronts (cell INTEGER PRIMARY KEY, points, history, models);
+"""
+_IN_GROUP = "dataset = ? AND pool = ? AND repeat = ? AND fold = ?"
+_IS_CELL = f"{_IN_GROUP} AND method = ? AND size = ? AND run = ?"
 
 
 class Group(NamedTuple):
@@ -46,6 +76,15 @@ class Group(NamedTuple):
 class Cell(NamedTuple):
     method: str
     size: int  # 0 for a method that takes no size, as a key cannot be NULL
+    run: int = 0
+
+
+class PackedFront(NamedTuple):
+    """A cell's points as `packing` writes them, in parts that can be read alone."""
+
+    points: bytes  # their values
+    history: bytes | None  # the values of a search's earlier fronts
+    models: bytes | None  # their weights and genomes
 
 
 class Record(NamedTuple):
@@ -59,13 +98,22 @@ class Record(NamedTuple):
     scores: str = "{}"
     details: str = "{}"
     versions: str | None = None
+    measured: str | None = "[]"  # the keys of the measures in `scores`; None in format 1
+    front: PackedFront | None = None
+
+
+RECORD_COLUMNS = ("members", "nodes", "evaluations", "seconds", "error", "scores", "details")
 
 
 class Store:
     """The queries. `reading` and `writing` open one."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.connection = connection
+    def __init__(self, connection: sqlite3.Connection, version: int) -> None:
+        self.connection, self.version = connection, version
+        self._waiting: list[tuple[Group, Cell, Record]] = []
+        self._opened, self._seconds_committing = time.monotonic(), 0.0
+        if version < FORMAT:
+            connection.executescript(_VIEW_AS_FORMAT_2)
 
     def notes(self) -> Json:
         rows = self.connection.execute("SELECT key, value FROM notes")
@@ -76,64 +124,118 @@ class Store:
             rows = [(key, json.dumps(value)) for key, value in notes.items()]
             self.connection.executemany("REPLACE INTO notes VALUES (?, ?)", rows)
 
-    def finished(self, group: Group) -> set[Cell]:
-        query = """SELECT method, size FROM cells
-            WHERE dataset = ? AND pool = ? AND repeat = ? AND fold = ? AND error IS NULL"""
-        return set(map(Cell._make, self.connection.execute(query, group)))
+    def finished(self, group: Group) -> dict[Cell, str | None]:
+        """A group's finished cells, each with its `Record.measured`."""
+        query = f"SELECT method, size, run, measured FROM cells WHERE {_IN_GROUP} AND error IS NULL"
+        return {Cell(*row[:3]): row[3] for row in self.connection.execute(query, group)}
+
+    def record(self, group: Group, cell: Cell) -> Record:
+        """All that is stored of one cell."""
+        query = f"""SELECT {", ".join(RECORD_COLUMNS)}, measured, points, history, models
+            FROM cells LEFT JOIN fronts ON id = cell WHERE {_IS_CELL}"""
+        [(*columns, measured, points, history, models)] = self.connection.execute(
+            query, (*group, *cell)
+        )
+        front = None if points is None else PackedFront(points, history, models)
+        return Record(*columns)._replace(measured=measured, front=front)
 
     def in_use(self) -> dict[str, set[Any]]:
-        """The data sets, pools, methods, sizes and repeats that have a finished cell."""
+        """The distinct values of each key, and of `measured`, among the finished cells."""
         query = "SELECT DISTINCT {} FROM cells WHERE error IS NULL"
         return {
-            f"{column}s": {value for (value,) in self.connection.execute(query.format(column))}
-            for column in ("dataset", "pool", "method", "size", "repeat")
+            column: {value for (value,) in self.connection.execute(query.format(column))}
+            for column in ("dataset", "pool", "method", "size", "repeat", "run", "measured")
         }
 
     def count(self) -> tuple[int, int]:
         """The numbers of finished and of failed cells."""
         query = "SELECT count(*) - count(error), count(error) FROM cells"
-        finished, failed = self.connection.execute(query).fetchone()
+        [(finished, failed)] = self.connection.execute(query)
         return finished, failed
 
-    def first_error(self) -> str:
-        query = "SELECT method || ': ' || error FROM cells WHERE error IS NOT NULL ORDER BY rowid"
-        return str(self.connection.execute(query).fetchone()[0])
+    def failures(self) -> list[tuple[str, str]]:
+        """Each distinct pair of a method and its error, the earliest first."""
+        query = """SELECT method, error FROM cells WHERE error IS NOT NULL
+            GROUP BY method, error ORDER BY min(id)"""
+        return self.connection.execute(query).fetchall()
+
+    def migrate(self) -> None:
+        if self.version < FORMAT:
+            self.connection.executescript("DROP VIEW temp.cells; DROP TABLE temp.fronts;")
+            # Format 1 kept a write-ahead log while it ran, which a network disk does not support.
+            self.connection.execute("PRAGMA journal_mode = DELETE").fetchall()
+            self.connection.executescript(_MIGRATE)
+            self.version = FORMAT
 
     def begin(self, **notes: object) -> None:
         """Start a run: drop earlier failures and record the settings, in one transaction."""
-        # A commit to the write-ahead log survives a kill and does not wait for the disk.
-        self.connection.execute("PRAGMA journal_mode = WAL")
-        self.connection.execute("PRAGMA synchronous = NORMAL")
+        self.migrate()
         self.connection.execute("DELETE FROM cells WHERE error IS NOT NULL")
         self.note(**notes)
 
     def add(self, group: Group, cell: Cell, record: Record) -> None:
+        """Store a cell, in place of any earlier record of it."""
+        self._waiting.append((group, cell, record))
+        allowed = _COMMIT_SECONDS + _COMMIT_SHARE * (time.monotonic() - self._opened)
+        if self._seconds_committing <= allowed:
+            self.commit()
+
+    def commit(self) -> None:
+        """Write the cells that are waiting."""
+        waiting, self._waiting = self._waiting, []
         with self.connection:
-            query = "INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-            self.connection.execute(query, (*group, *cell, *record[:-1]))
-            if record.versions:
-                self.connection.execute("INSERT OR IGNORE INTO versions VALUES (?)", record[-1:])
+            for group, cell, record in waiting:
+                self._insert((*group, *cell), record)
+            start = time.monotonic()
+        self._seconds_committing += time.monotonic() - start
+
+    def _insert(self, keys: tuple[object, ...], record: Record) -> None:
+        values = (*keys, *record[: len(RECORD_COLUMNS)], record.measured)
+        own_id = f"(SELECT id FROM cells WHERE {_IS_CELL})"
+        query = f"REPLACE INTO cells VALUES ({own_id}{', ?' * len(values)})"
+        cell_id = self.connection.execute(query, (*keys, *values)).lastrowid
+        if record.front:
+            query = "REPLACE INTO fronts VALUES (?, ?, ?, ?)"
+            self.connection.execute(query, (cell_id, *record.front))
+        if record.versions:
+            self.connection.execute("INSERT OR IGNORE INTO versions VALUES (?)", [record.versions])
 
 
-def _is_empty(connection: sqlite3.Connection, path: Path) -> bool:
-    """Whether the file has nothing in it yet. Anything but a store we can read is refused."""
-    application, version, tables = connection.execute(
-        """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-        FROM pragma_application_id, pragma_user_version"""
-    ).fetchone()
+def _format_of(connection: sqlite3.Connection, path: Path) -> int:
+    """The store's format, or 0 for an empty file. Anything that we cannot read is refused."""
+    with connection:
+        connection.execute("BEGIN")  # so that no writer changes the file's length meanwhile
+        [(tables,)] = connection.execute("SELECT count(*) FROM sqlite_master")
+        application, version, page_size = (
+            connection.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("application_id", "user_version", "page_size")
+        )
+        length = path.stat().st_size
+    # SQLite itself notices a missing page, but fills the rest of a partial one with zeros.
+    if length % page_size or (not tables and (path.parent / OUTPUTS[0]).exists()):
+        raise ValueError(f"{path} is damaged: it was cut short, at {length:,} bytes")
     if tables and application != APPLICATION_ID:
         raise ValueError(f"{path} is not an evoens store")
     if version > FORMAT:
         raise ValueError(
             f"{path} has format {version}, and this evoens reads up to {FORMAT}; upgrade evoens"
         )
-    return not tables
+    return int(version) if tables else 0
+
+
+def _wants_unwritable_log(path: Path) -> bool:
+    """An interrupted store of format 1 would start a write-ahead log, even to be read."""
+    if os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists():
+        return False
+    with path.open("rb") as file:
+        return file.read(20)[18:] == b"\x02\x02"  # the header's mark for such a log
 
 
 @contextmanager
 def _connected(path: Path) -> Iterator[sqlite3.Connection]:
+    address = path.absolute().as_uri() + "?immutable=1" * _wants_unwritable_log(path)
     try:
-        with closing(sqlite3.connect(path, timeout=60)) as connection:
+        with closing(sqlite3.connect(address, timeout=60, uri=True)) as connection:
             yield connection
     except sqlite3.OperationalError as error:
         raise OSError(
@@ -141,18 +243,35 @@ def _connected(path: Path) -> Iterator[sqlite3.Connection]:
             "command again; finished cells are kept"
         ) from error
     except sqlite3.DatabaseError as error:
-        raise ValueError(f"{path} is damaged or is not an evoens store: {error}") from error
+        raise ValueError(
+            f"{path} is damaged, cut short or is not an evoens store: {error}"
+        ) from error
+
+
+def stored_settings(directory: Path) -> Json:
+    """The settings of the study in `directory`; empty unless it has a finished cell."""
+    path = directory / FILE
+    if not path.is_file():
+        return {}
+    with _connected(path) as connection:
+        if not (version := _format_of(connection, path)):
+            return {}
+        store = Store(connection, version)
+        return dict(store.notes()["study"]) if store.count()[0] else {}
 
 
 @contextmanager
-def reading(directory: Path) -> Iterator[Store]:
+def reading(directory: str | os.PathLike[str]) -> Iterator[Store]:
+    """The store in `directory`, which is left as it is and need not be writable."""
     with ExitStack() as stack:
-        path = directory / FILE
-        connection = stack.enter_context(_connected(path)) if path.is_file() else None
-        if connection is None or _is_empty(connection, path) or not Store(connection).notes():
+        path, store = Path(directory, FILE), None
+        if path.is_file():
+            connection = stack.enter_context(_connected(path))
+            if version := _format_of(connection, path):
+                store = Store(connection, version)
+        if store is None or not store.notes():
             raise ValueError(f"{directory} holds no study; make one with evoens compare or run")
-        connection.execute("BEGIN")  # one view of a store that may be growing
-        yield Store(connection)
+        yield store
 
 
 @contextmanager
@@ -176,59 +295,8 @@ def writing(directory: Path) -> Iterator[Store]:
                 f"another run is writing to {directory}; wait for it or choose another --out"
             ) from None
         connection = stack.enter_context(_connected(path))
-        if _is_empty(connection, path):
-            connection.executescript(_SCHEMA)
-        yield Store(connection)
-        # Without its log the file can be read from a folder that is not writable. A reader who
-        # has it open prevents this, which does no harm.
-        connection.execute("PRAGMA busy_timeout = 0")
-        with suppress(sqlite3.OperationalError):
-            connection.execute("PRAGMA journal_mode = DELETE")
-
-
-def load_results(directory: str | os.PathLike[str], details: bool = False) -> pd.DataFrame:
-    """A study's results so far, one row per cell, in the order of its description.
-
-    `details=True` adds a column of dicts with each search's front and history, a failure's
-    traceback, and measures that are not numbers. The study's settings are in `.attrs`.
-    """
-    keys = [*Group._fields, *Cell._fields]
-    columns = [*keys, *Record._fields[: -1 if details else -2]]
-    with reading(Path(directory)) as store:
-        notes = store.notes()
-        rows = store.connection.execute(f"SELECT {', '.join(columns)} FROM cells").fetchall()
-        versions = store.connection.execute("SELECT value FROM versions ORDER BY rowid").fetchall()
-    rank = {
-        key: {entry["label"]: place for place, entry in enumerate(notes["study"][key])}
-        for key in ("datasets", "pools", "methods")
-    }
-    rows.sort(
-        key=lambda r: (
-            rank["datasets"][r[0]],
-            rank["pools"][r[1]],
-            *r[2:4],
-            rank["methods"][r[4]],
-            r[5],
-        )
-    )
-    cells = pd.DataFrame(rows, columns=columns, dtype=object)
-    cells["size"] = cells["size"].where(cells["size"] != 0)
-    cells = cells.astype(
-        dict.fromkeys(["dataset", "pool", "method"], str)
-        | dict.fromkeys(["repeat", "fold"], int)
-        | dict.fromkeys(["size", "members", "nodes", "evaluations"], "Int64")
-        | {"seconds": float}
-    )
-    scores = pd.DataFrame(map(json.loads, cells.pop("scores")), index=cells.index, dtype=float)
-    frame = cells.join(scores.reindex(columns=list(dict.fromkeys([*notes["scores"], *scores]))))
-    if details:
-        frame["details"] = frame.pop("details").map(json.loads)
-    study = notes["study"]
-    frame.attrs = {
-        "study": study,
-        "datasets": {entry["label"]: entry["description"] for entry in study["datasets"]},
-        "versions": [json.loads(value) for (value,) in versions],
-        "budgets": {m["label"]: m["evaluations"] for m in study["methods"] if "evaluations" in m},
-        "expected_cells": notes["expected_cells"],
-    }
-    return frame
+        if not (version := _format_of(connection, path)):
+            connection.executescript(_CREATE)
+        store = Store(connection, version or FORMAT)
+        stack.callback(store.commit)
+        yield store

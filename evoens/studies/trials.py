@@ -1,27 +1,49 @@
-"""What the cells of one repeat share, and what a method leaves behind."""
+"""What the cells of one repeat share: a split of the rows, and a fitted pool."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evoens._checks import check_name
-from evoens._types import Array, Model
+from evoens._types import Array, Model, Table
 from evoens.datasets import Dataset
+from evoens.measures import Metric, Objective
+from evoens.measures.evaluator import ObjectiveEvaluator
 from evoens.models import Ensemble
 from evoens.pool import Pool
-from evoens.strategies import Result
-from evoens.studies.description import Method, PoolSettings, Study
-from evoens.studies.pools import fit_pool
-from evoens.studies.splits import PARTS, class_order, number_targets, rng_for, split_rows
+from evoens.studies.description import PoolSettings, Study
+from evoens.studies.evidence import combine_evidence, error_products
+from evoens.studies.pools import Members, fit_pool
+from evoens.studies.splits import class_order, number_targets, rng_for, split_rows
+from evoens.trees import synthetic
+
+if TYPE_CHECKING:
+    from evoens.studies.methods import StudyMethod
+
+SYNTHETIC_ROWS = 4000
 
 
-class Members(NamedTuple):
-    """A fitted model, and all the data set's rows in the encoding that it was fitted on."""
+class StudyPool(Pool):
+    """A pool that knows its rows of the data set, so that an objective can read any column."""
 
-    model: Model
-    X: Array
+    _dataset: Dataset
+    _rows: Array
+
+    @property
+    def rows(self) -> Array:
+        """Each row's number in the data set."""
+        return self._rows.copy()
+
+    @property
+    def features(self) -> Table:
+        """The rows' features as they were read, in a DataFrame."""
+        return self._dataset.X.iloc[self._rows].reset_index(drop=True)
+
+    def column(self, name: str) -> Array:
+        """The rows' values in any column, even one that is dropped from the features."""
+        values: Array = self._dataset.column(name)[self._rows]
+        return values
 
 
 @dataclass
@@ -29,12 +51,13 @@ class Trial:
     """One split of one data set, and one pool. Each is made when a cell first needs it."""
 
     study: Study
-    methods: dict[str, Method]
+    methods: dict[str, "StudyMethod"]
     dataset: Dataset
     settings: PoolSettings
     repeat: int
     fold: int
     _pools: dict[str, Pool] = field(default_factory=dict)
+    _evaluators: dict[Any, ObjectiveEvaluator] = field(default_factory=dict)
 
     def rng(self, *labels: object) -> np.random.Generator:
         # The data set's name is left out, so that a renamed file gives the same results.
@@ -44,84 +67,110 @@ class Trial:
     def rows(self) -> dict[str, Array]:
         return split_rows(self.study, self.dataset, self.repeat, self.fold)
 
+    def rows_of(self, part: str) -> Array:
+        """The row numbers behind `pool(part)`."""
+        if part == "out_of_bag":
+            return np.compress(self.unseen.any(axis=0), self.rows["training"])
+        return self.rows[part]
+
+    @cached_property
+    def non_test_rows(self) -> Array:
+        return np.union1d(self.rows["training"], self.rows["validation"])
+
     @cached_property
     def y(self) -> Array:
         return number_targets(self.dataset)
 
     @cached_property
-    def fitted(self) -> Members:
+    def classes(self) -> Array | None:
+        """Every class's number, as a rare class may be missing from a part."""
+        return None if self.dataset.task == "regression" else np.arange(self.y.max() + 1)
+
+    @cached_property
+    def _fitting(self) -> tuple[Members, Array | None]:
         data, rows = self.dataset, self.rows["training"]
-        return Members(*fit_pool(self.settings, data.task, data.X, self.y, rows, self.rng()))
+        return fit_pool(self.settings, data.task, data.X, self.y, rows, self.rng())
+
+    @property
+    def fitted(self) -> Members:
+        return self._fitting[0]
 
     @cached_property
     def ensemble(self) -> Ensemble:
         return Ensemble.from_estimator(self.fitted.model)
 
+    @cached_property
+    def unseen(self) -> Array:
+        """(members, training rows) booleans: whether a member saw no row of the row's group."""
+        rows, counts = self.rows["training"], self._fitting[1]
+        groups = rows if self.dataset.groups is None else self.dataset.groups[rows]
+        group_of = np.unique(groups, return_inverse=True)[1]
+        samples = self.fitted.model.estimators_samples_ if counts is None else counts > 0
+        unseen = np.array([~np.isin(group_of, group_of[sample]) for sample in samples])
+        if not unseen.any():
+            raise ValueError("no row is out of bag, as every member saw every row's group")
+        return unseen
+
     def pool(self, part: str) -> Pool:
-        """The shared members' predictions on one part of the rows."""
+        """The shared members' predictions on one part of the rows. Not for a user's hands."""
         if part not in self._pools:
-            if (given := self.dataset.predictions) is None:
-                self._pools[part] = self.pool_of(self.ensemble, self.fitted.X, part)
-            else:
-                rows, task = self.rows[part], self.dataset.task
-                given = given[:, rows]
-                if task == "classification":
-                    given = given[..., class_order(self.dataset)]
-                self._pools[part] = Pool(given, self.y[rows], task=task)
+            self._pools[part] = self._make_pool(part)
         return self._pools[part]
 
-    def pool_of(self, model: Model, X: Array, part: str) -> Pool:
+    def combined_pool(self, select_on: str) -> Pool:
+        """Synthetic and out-of-bag rows together, and the validation rows if those select."""
+        key = f"combined with {select_on}"
+        if key not in self._pools:
+            labelled = [error_products(self.pool("training"), self.unseen)]
+            if select_on == "validation":
+                labelled.append(error_products(self.pool("validation")))
+            self._pools[key] = combine_evidence(self.pool("synthetic"), labelled)
+        return self._pools[key]
+
+    def _make_pool(self, part: str) -> Pool:
+        if part == "synthetic":
+            X = self.ensemble.prepare(self.fitted.X[self.non_test_rows])
+            rows, *_ = synthetic.near(self.ensemble, X, SYNTHETIC_ROWS, self.rng("synthetic"))
+            return Pool.from_estimator(self.ensemble, rows, classes=self.classes)
+        if part == "out_of_bag":
+            return self._on_rows(self.pool("training").out_of_bag(self.unseen), part)
+        data = self.dataset
+        if data.predictions is None:
+            return self.pool_of(self.ensemble, self.fitted.X, part)
         rows = self.rows[part]
-        return Pool.from_estimator(model, X[rows], self.y[rows])
+        given = data.predictions[:, rows]
+        if data.task == "classification":
+            given = given[..., class_order(data)]
+        pool = StudyPool(
+            given,
+            self.y[rows],
+            task=data.task,
+            classes=self.classes,
+            costs=data.costs,
+            names=data.member_names,
+        )
+        return self._on_rows(pool, part)
 
+    def pool_of(self, model: Model, X: Array, part: str, costs: Array | None = None) -> Pool:
+        """Any fitted members' predictions on one part of the rows."""
+        rows = self.rows_of(part)
+        pool = StudyPool.from_estimator(
+            model, X[rows], self.y[rows], classes=self.classes, costs=costs
+        )
+        return self._on_rows(pool, part)
 
-@dataclass
-class Outcome:
-    """What a method made in one cell. A study's own measures are functions of this.
+    def _on_rows(self, pool: Pool, part: str) -> Pool:
+        vars(pool).update(_dataset=self.dataset, _rows=self.rows_of(part))
+        return pool
 
-    Attributes
-    ----------
-    weights : the weight of each member of `pool(...)`; 0 means dropped.
-    result : the `Result` of the method's search, if it made one.
-    problem, genome : for `search` and `evolve_patterns`, the problem and the genome chosen.
-    """
-
-    _trial: Trial
-    weights: Array
-    _own: Members | None = None  # None when the method weights the shared pool
-    _estimator: Model = None
-    result: Result | None = None
-    problem: Any = None
-    genome: Array | None = None
-
-    @property
-    def dataset(self) -> Dataset:
-        return self._trial.dataset
-
-    @property
-    def model(self) -> Model:
-        """The fitted estimator or `Ensemble`; None for predictions from a .npz file."""
-        if self._own is not None:
-            return self._own.model if self._estimator is None else self._estimator
-        if self.dataset.predictions is not None:
-            return None
-        return self._trial.ensemble.subset(self.weights)
-
-    def rows(self, part: str) -> Array:
-        """Row numbers in the data set of the "training", "validation" or "test" part."""
-        check_name("part", part, PARTS)
-        return self._trial.rows[part]
-
-    def data(self, part: str) -> tuple[Array, Array]:
-        """X and y of a part, encoded as `model` expects them."""
-        rows = self.rows(part)
-        return (self._own or self._trial.fitted).X[rows], self._trial.y[rows]
-
-    def pool(self, part: str) -> Pool:
-        """The members' predictions on a part, dropped members included."""
-        check_name("part", part, PARTS)
-        return self._trial.pool_of(*self._own, part) if self._own else self._trial.pool(part)
-
-    def rng(self) -> np.random.Generator:
-        """A generator for a measure's own draws, the same for every method of a repeat."""
-        return self._trial.rng("measures")
+    def evaluator(
+        self, part: str, objectives: tuple[Objective, ...], loss: Metric
+    ) -> ObjectiveEvaluator:
+        """An evaluator on the shared pool, prepared once for all the cells that ask for it."""
+        # By identity, as a user's callable may not be hashable. The evaluator keeps each alive.
+        key = part, loss, *((o.name, id(o.function)) for o in objectives)
+        if key not in self._evaluators:
+            self._evaluators[key] = ObjectiveEvaluator(
+                self.pool(part), objectives, loss, reused=False
+            )
+        return self._evaluators[key]

@@ -6,10 +6,12 @@ import pickle
 import signal
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import cloudpickle
@@ -17,17 +19,21 @@ import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 from tqdm import tqdm
 
-from evoens.studies.cells import failure, prepare, run_cell
+from evoens.studies.cells import Task, failure, prepare, reproducibly, run_task
 from evoens.studies.imports import local_code_by_value
 from evoens.studies.plan import Plan
-from evoens.studies.store import Cell, Group, Record
+from evoens.studies.store import Group, Record
 from evoens.studies.trials import Trial
 
-Work: TypeAlias = Iterator[tuple[Group, list[Cell]]]
-Save: TypeAlias = Callable[[Group, Cell, Record], None]
+Work: TypeAlias = Iterator[tuple[Group, list[Task]]]
+Save: TypeAlias = Callable[[Group, Task, Record], None]
 
 
-def run_here(plan: Plan, work: Work, save: Save) -> None:
+DIED = "the worker process died: it crashed or was killed"
+
+
+def run_here(plan: Plan, work: Work, save: Save, marker: Path) -> None:
+    """`marker` names the method at work. It outlasts the run only if the process is killed."""
     interrupted = False
 
     def interrupt(*_: object) -> None:
@@ -39,13 +45,17 @@ def run_here(plan: Plan, work: Work, save: Save) -> None:
         in_main = threading.current_thread() is threading.main_thread()
         if in_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
-        for group, cells in work:
+        stack.callback(marker.unlink, missing_ok=True)
+        file = stack.enter_context(marker.open("wb", buffering=0))
+        for group, tasks in work:
             trial = plan.trial(group)
-            for cell in cells:
-                record = run_cell(trial, cell)
+            for task in tasks:
+                file.seek(0)
+                file.write(f"{task.cell.method!a}\n".encode())
+                record = run_task(trial, task)
                 if interrupted:  # scikit-learn's networks swallow Ctrl-C and return half trained
                     raise KeyboardInterrupt
-                save(group, cell, record)
+                save(group, task, record)
 
 
 class _Lane:
@@ -55,7 +65,7 @@ class _Lane:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.cells: deque[Cell] = deque()
+        self.tasks: deque[Task] = deque()
         self.restart()
 
     def restart(self) -> None:
@@ -65,10 +75,10 @@ class _Lane:
         )
         self.loaded: Group | None = None
 
-    def submit(self, group: Group, cell: Cell) -> "Future[Record]":
+    def submit(self, group: Group, task: Task) -> "Future[Record | None]":
         trial = None if group == self.loaded else cloudpickle.dumps(self.plan.trial(group))
         self.loaded = group
-        future: Future[Record] = self.executor.submit(_run_in_lane, trial, cell, os.getpid())
+        future: Future[Record | None] = self.executor.submit(_run_in_lane, trial, task, os.getpid())
         return future
 
     def stop(self) -> None:
@@ -78,15 +88,22 @@ class _Lane:
 _trial: Trial | None = None  # in a worker process, the trial of its lane
 
 
-def _run_in_lane(trial: bytes | None, cell: Cell, parent: int) -> Record:
+def _run_in_lane(trial: bytes | None, task: Task, parent: int) -> Record | None:
+    """None asks for the trial again: loky replaces a worker that has grown, without a word."""
     global _trial
+    if trial is None and _trial is None:
+        return None
     if _trial is None:
-        threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
-        tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a stopped worker leaks
+        _start_worker(parent)
     if trial is not None:
         _trial = pickle.loads(trial)
     assert _trial is not None
-    return run_cell(_trial, cell)
+    return run_task(_trial, task)
+
+
+def _start_worker(parent: int) -> None:
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a stopped worker leaks
 
 
 def _exit_with(parent: int) -> None:
@@ -100,40 +117,45 @@ def _exit_with(parent: int) -> None:
 
 def run_in_processes(plan: Plan, work: Work, save: Save, jobs: int) -> None:
     lanes = [_Lane(plan) for _ in range(jobs)]
-    running: dict[Future[Record], tuple[_Lane, Group, Cell]] = {}
+    running: dict[Future[Record | None], tuple[_Lane, Group, Task]] = {}
 
     def feed(lane: _Lane) -> None:
-        if not lane.cells and (more := next(work, None)):
-            lane.group, lane.cells = more[0], deque(more[1])
-        source = lane if lane.cells else max(lanes, key=lambda other: len(other.cells))
-        if source.cells:
-            cell = source.cells.popleft()
-            running[lane.submit(source.group, cell)] = (lane, source.group, cell)
+        if not lane.tasks and (more := next(work, None)):
+            lane.group, lane.tasks = more[0], deque(more[1])
+        source = lane if lane.tasks else max(lanes, key=lambda other: len(other.tasks))
+        if source.tasks:
+            task = source.tasks.popleft()
+            running[lane.submit(source.group, task)] = (lane, source.group, task)
 
-    try:
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
         for lane in lanes:
+            stack.callback(lane.stop)
             feed(lane)
         while running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                lane, group, cell = running.pop(future)
+                lane, group, task = running.pop(future)
                 try:
                     record = future.result()
                 except Exception as error:
-                    died = RuntimeError("the worker process died: it crashed or was killed")
-                    record = failure(died if isinstance(error, BrokenExecutor) else error)
+                    record = failure(
+                        RuntimeError(DIED) if isinstance(error, BrokenExecutor) else error
+                    )
                     lane.stop()
                     lane.restart()
-                feed(lane)
-                save(group, cell, record)
-    finally:
-        for lane in lanes:
-            lane.stop()
+                if record is None:
+                    lane.loaded = None
+                    running[lane.submit(group, task)] = (lane, group, task)
+                else:
+                    feed(lane)
+                    save(group, task, record)
 
 
-def _open_trial(packed: bytes, group: Group, cells: list[Cell]) -> Trial:
+def _open_trial(packed: bytes, group: Group, tasks: list[Task]) -> Trial:
     trial: Trial = pickle.loads(packed).trial(group)
-    with suppress(Exception):  # each cell that needs the pool will meet the error and report it
-        prepare(trial, cells)
+    with suppress(Exception), reproducibly():  # each cell that needs the pool will report an error
+        prepare(trial, [task.cell for task in tasks])
     return trial
 
 
@@ -142,7 +164,7 @@ def run_on_cluster(plan: Plan, work: Work, save: Save, scheduler: str) -> None:
         import dask
         import distributed
     except ImportError:
-        raise ValueError('--scheduler needs Dask: pip install "dask[distributed]"') from None
+        raise ValueError('--scheduler needs Dask: pip install "evoens[dask]"') from None
 
     # The data go through the scheduler on purpose: it can send them again when a worker dies.
     quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"})
@@ -153,14 +175,14 @@ def run_on_cluster(plan: Plan, work: Work, save: Save, scheduler: str) -> None:
                 for label in plan.datasets
             }
 
-        def submissions() -> Iterator[tuple[Any, tuple[Group, Cell]]]:
-            for group, cells in work:
-                trial = client.submit(_open_trial, packed[group.dataset], group, cells, pure=False)
-                for cell in cells:
-                    yield client.submit(run_cell, trial, cell, pure=False), (group, cell)
+        def submissions() -> Iterator[tuple[Any, tuple[Group, Task]]]:
+            for group, tasks in work:
+                trial = client.submit(_open_trial, packed[group.dataset], group, tasks, pure=False)
+                for task in tasks:
+                    yield client.submit(run_task, trial, task, pure=False), (group, task)
 
         waiting = submissions()
-        running: dict[Any, tuple[Group, Cell]] = {}
+        running: dict[Any, tuple[Group, Task]] = {}
         finished = distributed.as_completed(loop=client.loop)
         threads, counted = 1, -math.inf
         while True:

@@ -1,0 +1,170 @@
+"""Compares the methods in each setting of a study, and lists what limits the comparison."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+
+from evoens.fronts.comparison import INDICATORS
+from evoens.plots.tables import Methods
+from evoens.reports.pairing import SPLIT, Paired, Question, complete_splits, settings
+from evoens.reports.significance import CorrectedTTest
+from evoens.reports.statistics import best_first, rank
+from evoens.reports.wording import counted, listed
+
+MAX_SETTINGS = 60
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The comparison of methods within one pool and size."""
+
+    title: str
+    keys: dict[str, Any]  # its pool, size and perhaps basis
+    rows: pd.DataFrame
+    question: Question
+    paired: Paired  # best first
+    ranking: pd.DataFrame
+    methods: Methods
+    study: dict[str, Any]
+
+    @property
+    def metric(self) -> str:
+        return self.question.metric
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        return self.paired.scores
+
+    @property
+    def of_fronts(self) -> bool:
+        return self.metric in INDICATORS and "points" in self.rows
+
+    @property
+    def over_datasets(self) -> bool:
+        return bool(self.scores.index.nlevels == 1)
+
+    @property
+    def unit(self) -> str:
+        if self.over_datasets:
+            return "data set"
+        return "fold" if self.rows["fold"].any() else "repeat"
+
+    @property
+    def units(self) -> str:
+        return counted(len(self.scores), self.unit)
+
+    @property
+    def best(self) -> list[str]:
+        """The methods that share the first place."""
+        ranks = self.ranking["mean_rank"]
+        return list(self.ranking["method"][ranks == ranks.min()])
+
+    @property
+    def named_control(self) -> str | None:
+        return self.question.control if self.question.control in self.scores else None
+
+    @property
+    def units_needed(self) -> int:
+        return self.paired.test.units_needed(len(self.ranking) - 1)
+
+    @property
+    def too_few(self) -> bool:
+        return len(self.ranking) > 1 and len(self.scores) < self.units_needed
+
+    @cached_property
+    def medians(self) -> pd.DataFrame:
+        """Of each numeric column by method, best first, over the splits that were ranked."""
+        splits = complete_splits(self.rows, self.metric).index
+        rows = self.rows[pd.MultiIndex.from_frame(self.rows[SPLIT]).isin(splits)]
+        numbers = rows.select_dtypes("number").astype(float)
+        by_dataset = numbers.groupby([rows["method"], rows["dataset"]]).median()
+        return by_dataset.groupby("method").median().reindex(self.scores.columns)
+
+    def with_role(self, role: str) -> list[str]:
+        return [label for label in self.scores if self.methods.role(label) == role]
+
+
+def compare(results: pd.DataFrame) -> tuple[list[Setting], list[str]]:
+    """The first settings that have any scores, and the caveats of the whole study."""
+    question, methods = Question.of(results), Methods.of(results)
+    study = results.attrs.get("study", {})
+    groups = list(islice(settings(results, question.metric), MAX_SETTINGS + 1))
+    several_pools = results["pool"].nunique() > 1
+    found = []
+    for keys, rows in groups[:MAX_SETTINGS]:
+        if not (paired := question.pair(rows)).scores.empty:
+            paired = best_first(paired)
+            ranking, title = rank(paired, question.control), _title(keys, several_pools)
+            found.append(Setting(title, keys, rows, question, paired, ranking, methods, study))
+    caveats = [*_missing_scores(results, found), *_limits_of_tests(found)]
+    selected_on = {notes.get("select_on") for notes in methods.notes.values()} - {None}
+    if study.get("objectives") and len(selected_on) > 1:
+        caveats.append(
+            "The methods select on different rows, so only their indicators on test rows compare."
+        )
+    if any("basis" in setting.keys for setting in found):
+        caveats.append(
+            "Fronts of different objectives or losses are ranked apart. To be ranked with the "
+            "rest, a problem of your own can take the parameters `objectives` and `loss`."
+        )
+    if len(groups) > MAX_SETTINGS:
+        caveats.append(
+            f"Only the first {MAX_SETTINGS} settings of pool and size are shown; "
+            "evoens.reports.rank_methods ranks them all."
+        )
+    return found, caveats
+
+
+def _title(keys: dict[str, Any], several_pools: bool) -> str:
+    size = "all sizes" if keys["size"] is None else f"size {keys['size']}"
+    title = f"pool {keys['pool']}, {size}" if several_pools else size
+    return f"{title} ({keys['basis']})" if "basis" in keys else title
+
+
+def _missing_scores(results: pd.DataFrame, found: list[Setting]) -> Iterator[str]:
+    expected = results.attrs.get("expected_cells", 0)
+    if len(results) < expected:
+        yield (
+            f"The study is unfinished: {len(results):,} of {expected:,} cells have run. "
+            "Run the same command to go on."
+        )
+    if "error" in results and (failed := results["error"].notna().sum()):
+        yield f"{failed:,} of {counted(len(results), 'cell')} failed. A rerun retries them."
+    if "points" in results and (empty := results["points"].eq(0).sum()):
+        yield f"{counted(empty, 'cell')} found no feasible point; an empty front ranks last."
+    absent, partial = set(), False
+    for setting in found:
+        ranked = setting.rows["method"].isin(setting.scores.columns)
+        absent |= set(setting.rows["method"][~ranked])
+        scored = setting.rows[ranked].groupby([*SPLIT, "method"])[setting.metric].count() > 0
+        partial |= bool((scored.groupby(SPLIT).sum() < setting.scores.shape[1]).any())
+    if absent:
+        yield f"Left out of a ranking for lack of scores: {listed(sorted(absent))}."
+    if partial:
+        yield "Splits that lack a method's score are left out for every method, to keep the pairs."
+
+
+def _limits_of_tests(found: list[Setting]) -> Iterator[str]:
+    if few := next((setting for setting in found if setting.too_few), None):
+        yield (
+            f"Too few {few.unit}s to detect any difference: comparing {len(few.ranking)} methods "
+            f"takes at least {few.units_needed}, and there "
+            f"{'is' if len(few.scores) == 1 else 'are'} {len(few.scores)}."
+        )
+    if any("run" in setting.rows and setting.rows["run"].any() for setting in found):
+        yield "Runs on one split share its rows and its pool, so their mean counts as one score."
+    on_splits = [setting.paired.test for setting in found if not setting.over_datasets]
+    if any(isinstance(test, CorrectedTTest) for test in on_splits):
+        yield (
+            "Repeated splits of one data set share rows and are not independent. The tests and "
+            "intervals allow for that, but say nothing about other data."
+        )
+    elif on_splits:
+        yield (
+            "The repeats share their rows and are not independent, so the p-values are optimistic "
+            "and say nothing about other rows."
+        )

@@ -1,0 +1,16 @@
+from ._reporting import hypervolumes as hypervolumes
+from ._reporting import paired_scores as paired_scores
+from ._reporting import pairwise_tests as pairwise_tests
+from ._reporting import plot_critical_difference as plot_critical_difference
+from ._reporting import rank_methods as rank_methods
+from ._reporting import summarise as summarise
+from ._reporting import write_report as write_report
+from .description import Study as Study
+from .loading import load_fronts as load_fronts
+from .loading import load_history as load_history
+from .loading import load_results as load_results
+from .models import StudyModel as StudyModel
+from .models import load_model as load_model
+from .outcomes import Outcome as Outcome
+from .runner import compare as compare
+from .runner import run_study as run_study

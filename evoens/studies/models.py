@@ -1,0 +1,262 @@
+"""Any stored point of a study as a working model."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evoens._checks import check_count, check_name
+from evoens._types import Array, Table
+from evoens.blending.tables import select_models
+from evoens.datasets.cells import Cells, frame_of
+from evoens.models import Ensemble
+from evoens.pool import Pool
+from evoens.studies.cells import (
+    NO_MODEL,
+    check_unchanged,
+    chosen_answer,
+    recover_front,
+    reproducibly,
+)
+from evoens.studies.encoding import default_sklearn_config
+from evoens.studies.inputs import load_trial
+from evoens.studies.loading import CELL, load_fronts, select_cells
+from evoens.studies.methods import Job
+from evoens.studies.outcomes import Answer, predicted_labels
+from evoens.studies.runner import StudyLike, open_plan
+from evoens.studies.splits import class_order
+from evoens.studies.store import Cell, Group, reading
+
+
+class StudyModel:
+    """A model from a study, which takes rows as the data set has them and gives its labels.
+
+    Parameters
+    ----------
+    answer : object
+        The study's record of the model. Get a `StudyModel` from `load_model`.
+
+    Attributes
+    ----------
+    model : estimator, Ensemble or None
+        The fitted model inside, which takes encoded rows and numbers the classes. None if the
+        data set is a table of predictions.
+    weights : ndarray of shape (members,)
+        The weight of each member of the pool; 0 means dropped.
+    threshold : float or None
+        The threshold on the positive class's probability, if the method found one.
+    classes_ : ndarray or None
+        The sorted labels, one for each column of `predict_proba`; None for regression.
+    rows : dict of ndarray
+        The numbers of the data set's "training", "validation" and "test" rows in this repeat.
+    """
+
+    def __init__(self, answer: Answer) -> None:
+        trial, data = answer.trial, answer.trial.dataset
+        self.model, self.weights, self.threshold = answer.model, answer.weights, answer.threshold
+        self.rows = trial.rows
+        self.classes_ = None if trial.classes is None else np.unique(data.y)
+        self._order = None if trial.classes is None else class_order(data)
+        self._positive = answer.positive
+        self._columns, self._member_names = list(data.X), data.member_names
+        self._categories = {
+            name: column.dropna().unique()
+            for name, column in data.X.items()
+            if column.dtype == object
+        }
+        self._encoder = None if self.model is None else (answer.own or trial.fitted).encoder
+
+    def __repr__(self) -> str:
+        return f"StudyModel({np.count_nonzero(self.weights)} members)"
+
+    def predict(self, X: Table) -> Array:
+        """Predict labels, or values in regression.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (rows, features)
+            Rows with the data set's features. For a data set of predictions, the members'
+            predictions, as `Blend.predict` takes them; a lone column is the positive class's.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The predictions.
+        """
+        output = self._output(X)
+        if self.classes_ is None:
+            return output
+        numbers = predicted_labels(output.round(12), self.threshold, self._positive)
+        labels: Array = self.classes_[self._order][numbers]
+        return labels
+
+    def predict_proba(self, X: Table) -> Array:
+        """Predict each class's probability.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (rows, features)
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The probabilities, in the order of `classes_`.
+        """
+        if self.classes_ is None:
+            raise TypeError("a regression model has no probabilities; use predict")
+        return self._output(X)[:, self._order]  # the order is its own inverse
+
+    def _output(self, X: Table) -> Array:
+        """Values, or probabilities in the study's numbering of the classes."""
+        if self.model is None:
+            return self._blend(X)
+        with default_sklearn_config():
+            rows = np.zeros((len(X), 1)) if self._encoder is None else self._encoder(self._table(X))
+            members = self.model if isinstance(self.model, Ensemble) else [self.model]
+            classes = None if self._order is None else np.sort(self._order)
+            return Pool.from_estimator(members, rows, classes=classes).predict()
+
+    def _blend(self, given: Any) -> Array:
+        by_name = pd.Series(self.weights, self._member_names)
+        predictions = select_models(given, by_name, self.classes_)
+        weights = self.weights[self.weights > 0]
+        if self.classes_ is None:
+            return Pool(predictions, task="regression").predict(weights)
+        pool = Pool(predictions, classes=self.classes_)
+        # A lone column is the positive class's, which the study numbers 1 whatever its label.
+        return pool.predict(weights)[:, slice(None) if pool.positive_only else self._order]
+
+    def _table(self, X: Table) -> Table:
+        """The data set's columns of X, each read as a number or as text as it was in the study."""
+        names, table = self._columns, pd.DataFrame(X).rename(columns=str)
+        if isinstance(X, pd.DataFrame) and not isinstance(X.columns, pd.RangeIndex):
+            if missing := [name for name in names if name not in table]:
+                raise ValueError(f"X lacks the column {missing[0]!r}")
+            table = table[names]
+        if table.shape[1] != len(names):
+            raise ValueError(f"X must have {len(names)} columns, got {table.shape[1]}")
+        cells = Cells.from_frame(table.set_axis(names, axis="columns"))
+        cells.declared.update(self._categories)
+        columns = {name: cells.feature(name) for name in names}
+        for name, categories in self._categories.items():
+            columns[name] = _spelt_as(categories, columns[name])
+        return frame_of(columns, len(table))
+
+
+def _spelt_as(categories: Array, texts: Array) -> Array:
+    """Undo what another reader did to a text column: pandas makes TRUE a boolean, and 007 a 7."""
+
+    def value_of(text: str) -> float | str:
+        try:
+            return float({"true": "1", "false": "0"}.get(text.lower(), text))
+        except ValueError:
+            return text
+
+    by_value, known = {value_of(category): category for category in categories}, set(categories)
+    places, distinct = pd.factorize(texts)
+    spelt = [text if text in known else by_value.get(value_of(text), text) for text in distinct]
+    return np.asarray(np.array([*spelt, np.nan], dtype=object)[places])
+
+
+def load_model(
+    directory: str | os.PathLike[str],
+    point: Any = None,
+    *,
+    study: StudyLike | None = None,
+    **keys: Any,
+) -> StudyModel:
+    """Rebuild a stored point of a study as a working model, with no new search.
+
+    The pool is fitted again from its seed, and checked against the stored score. The data and
+    methods come from pickles in the study's folder. Opening a pickle can run any code, so for a
+    folder that you do not trust, pass your own copy of the `study`.
+
+    Parameters
+    ----------
+    directory : path
+        The study's folder.
+    point : row of a DataFrame, or int, optional
+        A row of `load_fronts`, or its position in that table. With `keys`, a number is the `point`
+        of that cell. Without a point, or with a row of `load_results`, it is the cell's chosen one.
+    study : Study, dict or path, optional
+        The study that made the folder, to use in place of the pickles.
+    **keys : dict
+        As many of `dataset`, `pool`, `repeat`, `fold`, `method`, `size` and `run` as it takes to
+        name one cell.
+
+    Returns
+    -------
+    StudyModel
+        The model, with `predict` and `predict_proba`.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from evoens.datasets import load_dataset
+    >>> from evoens.studies import load_fronts, load_model, run_study
+    >>> study = {"datasets": ["cancer"], "objectives": ["error", "cost"], "methods": ["first"]}
+    >>> with tempfile.TemporaryDirectory() as out:
+    ...     results = run_study(study | {"repeats": 1}, out, report=False)
+    ...     cheapest = load_fronts(out).sort_values("cost").iloc[0]
+    ...     model = load_model(out, cheapest)
+    >>> model, model.predict_proba(load_dataset("cancer").X).shape
+    (StudyModel(1 members), (569, 2))
+    """
+    out = Path(directory)
+    keys, index = _locate(out, point, keys)
+    with ExitStack() as stack:
+        with reading(out) as store:
+            found = select_cells(store, CELL, keys, "error IS NULL")
+            if len(found) != 1:
+                raise ValueError(f"{len(found)} finished cells match {keys}; name one by {CELL}")
+            group, cell = Group(*found[0][:4]), Cell(*found[0][4:])
+            record = store.record(group, cell)
+        if study is None:
+            trial = load_trial(out, group, cell)
+        else:
+            plan = open_plan(study, out, stack)
+            check_name("data set", group.dataset, plan.datasets)
+            check_name("pool", group.pool, plan.pools_of(group.dataset))
+            check_name("method", cell.method, plan.methods)
+            trial = plan.trial(group)
+        stack.enter_context(reproducibly())
+        job = Job(trial, cell)
+        front, _ = recover_front(job, record)
+        answer = chosen_answer(job, front)
+        check_unchanged(job, answer, json.loads(record.scores))
+        if not len(front.values) or (index is None and front.chosen is None):
+            raise ValueError(f"{cell.method!r} has no point within the limits in this cell")
+        if index is not None:
+            index = check_count("point", index, most=len(front.values) - 1, least=0)
+            answer = job.method.answer(job, front.points, index)
+        if answer is None:
+            raise ValueError(f"{cell.method!r} has no model: {NO_MODEL}")
+        return StudyModel(answer)
+
+
+def _locate(out: Path, point: Any, keys: dict[str, Any]) -> tuple[dict[str, Any], int | None]:
+    """The keys of a cell, and the number of a point in it."""
+    if point is None or (isinstance(point, Integral) and keys):
+        return keys, None if point is None else int(point)
+    if isinstance(point, Integral):
+        table = load_fronts(out, weights=False)
+        if table.empty:
+            raise ValueError(f"{out} holds no point; see the column `error` of load_results")
+        point = table.iloc[check_count("point", point, most=len(table) - 1, least=0)]
+    elif isinstance(point, pd.DataFrame) and len(point) == 1:
+        point = point.iloc[0]
+    if not (isinstance(point, Mapping | pd.Series) or hasattr(point, "_asdict")):
+        raise TypeError(
+            f"point must be one row of load_fronts or a number, got {type(point).__name__}"
+        )
+    row = point._asdict() if hasattr(point, "_asdict") else dict(point)
+    row |= {"size": row["cell_size"]} if "cell_size" in row else {}
+    index = int(row["point"]) if "point" in row else None
+    return {key: row[key] for key in CELL if key in row} | keys, index
