@@ -1,13 +1,16 @@
 import subprocess
 import sys
+import warnings
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 from studykit import assert_same, make_table, write_study
 
 from evoens.cli import main
-from evoens.measures import LOSSES, OBJECTIVES
+from evoens.measures import METRICS, OBJECTIVES
 from evoens.pruners import METHODS
+from evoens.strategies import STRATEGIES
 from evoens.studies import compare, load_results
 
 
@@ -81,11 +84,28 @@ def test_failed_cells_end_with_status_1_and_are_in_the_report(tmp_path, capsys):
     [
         ("", "required"),
         ("compare absent.csv", "no file or data set"),
-        ("compare data.csv --target z", "'z'"),
+        ("compare data.csv --target z", "--target"),
         ("compare data.csv --target a", "regression"),
-        ("compare --methods first,best", "error: unknown method 'best'; choose from"),
+        ("compare --methods first,best", "error: --methods: unknown method 'best'; choose from"),
         ("compare --size 0", "--size: must be a whole number"),
-        ("compare --size 101", "size 101 is above the pool's 100 members"),
+        ("compare --size 101", "--size: size 101 is above the pool's 100 members"),
+        ("compare --pool-size 100001", "--pool-size: "),
+        ("compare --folds 1", "--folds: "),
+        ("compare --objectives error,nodez", "--objectives: unknown objective"),
+        ("compare --loss squared", "--loss: "),
+        ("compare --metric best", "--metric: "),
+        ("compare --control qp --methods first", "--control: "),
+        ("compare data.csv --groups z", "--groups: "),
+        ("compare data.csv --time colour", "--time: "),
+        ("compare data.csv --drop z", "--drop: "),
+        ("compare data.csv --positive z", "--positive: "),
+        ("compare data.csv --positive-share 2", "--positive-share: "),
+        ("compare data.csv --skip-rows -1", "--skip-rows: "),
+        ("compare data.csv --separator ab", "--separator: "),
+        ("compare data.csv --decimal x", "--decimal: "),
+        ("compare data.csv --encoding x", "--encoding"),
+        ("compare data.csv --format x", "--format"),
+        ("compare data.csv --split colour", "--split: "),
         ("compare --seed -1", "--seed: "),
         ("compare --jobs 0", "jobs must be"),
         ("compare --repeats 1000000", "the limit is 5,000,000"),
@@ -106,5 +126,34 @@ def test_bad_input_is_one_line_and_status_2(tmp_path, capsys, arguments, message
 def test_list_has_a_line_on_every_name(capsys):
     assert status("list") == 0
     lines = [line.split() for line in capsys.readouterr().out.splitlines() if line[:1] == " "]
-    assert {*METHODS, *LOSSES, *OBJECTIVES, "fresh", "cancer"} <= {line[0] for line in lines}
+    assert {*METHODS, *STRATEGIES, *METRICS, *OBJECTIVES, "fresh", "cancer"} <= {
+        line[0] for line in lines
+    }
     assert all(len(line) > 1 for line in lines)
+
+
+def test_a_warning_is_one_line_and_is_shown_once(monkeypatch, capsys):
+    def noisy(_):
+        for _ in range(3):
+            with warnings.catch_warnings():  # as in a fit; it makes Python forget what it showed
+                warnings.warn("mind\nthe gap", stacklevel=1)
+        return 0
+
+    monkeypatch.setattr("evoens.cli.studies._list", noisy)
+    assert status("list") == 0
+    assert capsys.readouterr().err == "evoens: warning: mind the gap\n"
+
+
+@pytest.mark.parametrize(
+    ("handler", "arguments", "advice"),
+    [
+        ("studies._compare", ["compare"], "; the same command resumes from here"),
+        ("studies._report", ["report"], ""),
+        ("compress._compress", ["compress", "model.txt", "data.csv"], ""),
+        ("blending._blend", ["blend"], ""),
+    ],
+)
+def test_only_a_study_promises_to_resume(monkeypatch, capsys, handler, arguments, advice):
+    monkeypatch.setattr(f"evoens.cli.{handler}", Mock(side_effect=KeyboardInterrupt))
+    assert status(*arguments) == 130
+    assert capsys.readouterr().err == f"evoens: interrupted{advice}\n"

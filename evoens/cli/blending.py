@@ -1,0 +1,132 @@
+"""The command `blend`."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evoens.cli.arguments import AddCommand, name_list, positive_count
+from evoens.cli.reading import READING_FLAGS, add_reading_flags, reading_options
+
+if TYPE_CHECKING:
+    from evoens.blending import Blend
+    from evoens.cli.prediction_files import Layout
+
+_READING = ("header", "skip_rows", "separator", "decimal", "encoding", "format")
+_IN_FLAGS = {
+    "found only one column;": "found only one column, but rows are joined on ids; add them, or",
+    "; for values, pass": "; leave out what is no model with --drop, or for values, pass",
+    "task='regression'": "--task regression",
+    "max_cost needs costs": "--max-cost needs --costs",
+    "max_cost": "--max-cost",
+    "; if y lacks a class, name them all with classes=": "",
+}
+
+
+def add_commands(command: AddCommand) -> None:
+    parser = command("blend", _blend, "weight models by their out-of-fold predictions")
+    parser.set_defaults(in_flags=_IN_FLAGS)
+    add = parser.add_argument
+    add(
+        "predictions",
+        nargs="*",
+        metavar="FILE",
+        help="one file with a column for each model, or a file for each (FILE or NAME=FILE)",
+    )
+    add("--truth", metavar="FILE", help="the true values (default: a column of the first FILE)")
+    add("--target", metavar="COLUMN", help="their column (default: the last of --truth)")
+    add("--id", metavar="COLUMN", help="what joins the files (default: id, or the first column)")
+    add("--drop", type=name_list, default=[], metavar="A,B", help="columns that are no models")
+    add("--metric", metavar="NAME", help="from `evoens list` (default: log_loss or rmse)")
+    add("--task", **READING_FLAGS["task"], help="(default: told from the metric or the values)")
+    add("--groups", metavar="COLUMN", help="of the true values; its rows stay in one fold")
+    add("--sample-weight", metavar="COLUMN", help="of the true values; how much each row counts")
+    add("--folds", type=int, default=5, metavar="N", help="of the summary (default: 5)")
+    add("--seed", type=int, default=0, metavar="N", help="of every random choice (default: 0)")
+    add = parser.add_argument_group("limits").add_argument
+    add("--costs", metavar="FILE", help="of names and costs; or NAME=COST,NAME=COST")
+    add("--max-cost", type=float, metavar="AMOUNT", help="of the kept models together")
+    add("--max-models", type=positive_count, metavar="N", help="the most models to keep")
+    add = parser.add_argument_group("results").add_argument
+    add("--save", default="blend.json", metavar="FILE", help="the weights (default: %(default)s)")
+    add("--plot", metavar="FILE", help="a picture of score against cost: .png, .svg or .pdf")
+    add("--test", nargs="+", default=[], metavar="FILE", help="predictions to apply the weights to")
+    add(
+        "--out",
+        metavar="FILE",
+        help="their blend: .csv, .tsv, .xlsx or .parquet (default: blended.csv)",
+    )
+    add("--weights", metavar="FILE", help="apply these saved weights to --test; fit nothing")
+    add_reading_flags(parser, without=tuple(set(READING_FLAGS) - set(_READING)))
+
+
+def _check_mode(arguments: argparse.Namespace) -> None:
+    if arguments.weights and (arguments.predictions or not arguments.test):
+        raise ValueError("--weights applies saved weights: give the predictions with --test alone")
+    if not arguments.weights and not arguments.predictions:
+        raise ValueError("name the files of out-of-fold predictions, or saved --weights")
+    if arguments.out and not arguments.test:
+        raise ValueError("--out is for the blend of --test; the weights go to --save")
+
+
+def _blend(arguments: argparse.Namespace) -> int:
+    _check_mode(arguments)
+    from evoens.blending import Blend
+    from evoens.cli import blended_files, prediction_files
+    from evoens.models.export_formats import write_whole
+
+    options = {key: value for key, value in reading_options(arguments).items() if key in _READING}
+    layout = prediction_files.Layout(arguments.id, arguments.drop, {"header": True} | options)
+    save = None if arguments.weights else Path(arguments.save).expanduser()
+    plot = Path(arguments.plot).expanduser() if arguments.plot and save else None
+    out = Path(arguments.out or "blended.csv").expanduser() if arguments.test else None
+    inputs = [*arguments.predictions, *arguments.test]
+    inputs += [arguments.truth, arguments.costs, arguments.weights]
+    blended_files.check_outputs(save, plot, out, inputs)
+    tests = layout.read(arguments.test)  # now, so that a fault in them wastes no search
+
+    found = _fit(arguments, layout) if save else Blend.load(Path(arguments.weights).expanduser())
+    if save:
+        print(_as_text(found))
+        found.save(save)
+        print(f"\nWrote the weights to {save}")
+    if plot:
+        write_whole(plot, blended_files.draw_front(found, plot.suffix))
+        print(f"Wrote the front to {plot}")
+    if out:
+        table = blended_files.blended_table(found, *layout.test_predictions(tests, found))
+        write_whole(out, blended_files.as_bytes(table, out))
+        print(f"Wrote {len(table):,} blended predictions to {out}")
+    return 0
+
+
+def _fit(arguments: argparse.Namespace, layout: "Layout") -> "Blend":
+    from evoens.blending import blend
+    from evoens.cli.prediction_files import read_costs
+    from evoens.measures.metrics import check_metric
+
+    task = arguments.task or (check_metric(arguments.metric).task if arguments.metric else None)
+    columns = {role: getattr(arguments, role) for role in ("target", "groups", "sample_weight")}
+    rows = layout.training_rows(arguments.predictions, arguments.truth, task, columns)
+    return blend(
+        **rows,
+        metric=arguments.metric,
+        task=task,
+        costs=read_costs(arguments.costs) if arguments.costs else None,
+        max_cost=arguments.max_cost,
+        max_models=arguments.max_models,
+        folds=arguments.folds,
+        random_state=arguments.seed,
+    )
+
+
+def _as_text(found: "Blend") -> str:
+    kept = found.weights[found.weights > 0].sort_values(ascending=False, kind="stable")
+    lines = [f"Weights ({len(kept)} of {len(found.weights)} models kept)"]
+    lines += [f"  {weight:.4f}  {name}" for name, weight in kept.items()]
+    if found.threshold is not None:
+        lines += [f"Threshold: {found.threshold:.6g}"]
+    summary = found.summary.to_string(float_format="{:.5g}".format, na_rep="-")
+    caption = (
+        "score and gain are cross-validated; fitted_score is on the rows that chose the weights."
+    )
+    return "\n".join([*lines, "", summary, "", caption])

@@ -1,0 +1,132 @@
+"""The command `compress`."""
+
+import argparse
+import re
+import sys
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evoens.cli.arguments import AddCommand, in_flags, name_list, positive_count
+from evoens.cli.reading import add_reading_flags, reading_options
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
+_IN_FLAGS = {
+    "with rows='held_out', or an unfitted model": "with --held-out or --test",
+    "rows='held_out'": "--held-out",
+    "max_bytes=": "--max-bytes ",
+    "tolerance=": "--tolerance ",
+    "fit(..., groups=), or that none do with groups=np.arange(len(y))": "--groups",
+}
+
+
+def add_commands(command: AddCommand) -> None:
+    parser = command("compress", _compress, "compress a saved model into a small file")
+    parser.set_defaults(in_flags=_IN_FLAGS)
+    add = parser.add_argument
+    add(
+        "model",
+        type=Path,
+        metavar="MODEL",
+        help="a .skops, .joblib, .pkl, .txt (LightGBM), .json or .ubj (XGBoost) file; "
+        "reading a pickle (.joblib, .pkl) runs code",
+    )
+    add("data", metavar="DATA", help="rows with the model's columns and the target")
+    add(
+        "--out",
+        type=Path,
+        default=Path("model.onnx"),
+        metavar="FILE",
+        help="ends in .onnx, .h (C), .txt (LightGBM) or .json (XGBoost) (default: %(default)s)",
+    )
+    add("--trust", type=name_list, default=[], metavar="A,B", help="more types of a skops file")
+    add("--seed", type=int, default=0, metavar="N", help="of every random choice (default: 0)")
+    add("--quiet", action="store_true", help="show no progress")
+    add = parser.add_argument_group("the budget (default: 256 leaves)").add_argument
+    add("--max-bytes", type=byte_count, metavar="SIZE", help="of the file, such as 20k (20,000)")
+    add("--max-leaves", type=positive_count, metavar="N", help="in all trees together")
+    add("--tolerance", type=float, metavar="AMOUNT", help="by which the metric may get worse")
+    add("--metric", metavar="NAME", help="from `evoens list` (default: brier or squared)")
+    add = parser.add_argument_group("the rows").add_argument
+    add("--held-out", action="store_true", help="the model was not fitted on DATA")
+    add("--test", metavar="FILE", help="other rows, used only to score both models")
+    add("--weights", metavar="COLUMN", help="how much each row counts")
+    add_reading_flags(parser, without=("time", "positive", "positive_share"))
+
+
+def byte_count(text: str) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([km]i?|)b?", text.strip().lower())
+    if found and (count := int(Decimal(found[1]) * _UNITS[found[2]])):
+        return count
+    raise argparse.ArgumentTypeError(
+        f"must be a size such as 900, 20k, 64KiB or 1.5M, got {text!r}"
+    )
+
+
+def _compress(arguments: argparse.Namespace) -> int:
+    from evoens.cli.model_inputs import read_rows
+    from evoens.estimators import CompressedClassifier, CompressedRegressor
+    from evoens.models.export_formats import check_destination, format_of
+    from evoens.models.model_files import read_model
+    from evoens.shrinking.large_model import task_of
+    from evoens.shrinking.sizing import score_both
+    from evoens.shrinking.trials import has_been_fitted
+    from evoens.shrinking.wrappers import split_pipeline
+
+    out, source = arguments.out.expanduser(), arguments.model.expanduser()
+    format = format_of(out)
+    check_destination(out)
+    for given in map(Path, filter(None, (source, arguments.data, arguments.test))):
+        if out.exists() and given.exists() and out.samefile(given):
+            raise ValueError(f"--out would overwrite {given}; name another file")
+
+    model = read_model(source, arguments.trust)
+    if not hasattr(model, "predict"):
+        raise ValueError(f"{source} holds a {type(model).__name__}, not a model that predicts")
+    if not has_been_fitted(model):
+        raise ValueError(f"{source} holds a {type(model).__name__} that is not fitted")
+    options = reading_options(arguments) | {"weights": arguments.weights}
+    task = options.setdefault("task", task_of(split_pipeline(model)[1]))
+    if task is None:
+        raise ValueError(f"{source} does not say what it predicts; pass --task")
+    rows = read_rows(model, arguments.data, **options)
+    options["groups"] = None  # which only a split needs
+    test = arguments.test and read_rows(model, arguments.test, **options)
+
+    small = (CompressedClassifier if task == "classification" else CompressedRegressor)(
+        model,
+        arguments.max_leaves,
+        max_bytes=arguments.max_bytes,
+        format=format,
+        tolerance=arguments.tolerance,
+        metric=arguments.metric,
+        rows="held_out" if arguments.held_out else "training",
+        progress=not arguments.quiet and sys.stderr.isatty(),
+        random_state=arguments.seed,
+    ).fit(*rows)
+
+    summary, front = small.summary_, small.front_
+    scores = [front.whole, front.table.set_index("leaves")["loss"][small.n_leaves_]]
+    scored_on, note = summary.loc["after", ["scored_on", "note"]]
+    caption = f"Scored on {scored_on.replace('_', '-')} rows of {arguments.data}. {note}"
+    if test:
+        scores = score_both(model, task, rows, small._small, test, front.loss)
+        caption = f"Scored on {arguments.test}."
+    sizes = [source.stat().st_size, small.export(out).stat().st_size]
+    print(_as_text(summary["leaves"], sizes, front.loss, scores))
+    print(f"\n{in_flags(caption, _IN_FLAGS).strip()}\nWrote {out}")
+    return 0
+
+
+def _as_text(leaves: "pd.Series", sizes: list[int], metric: str, scores: list[float]) -> str:
+    counts = ["-" if absent else f"{n:,}" for n, absent in zip(leaves, leaves.isna(), strict=True)]
+    columns = [
+        ["leaves", *counts],
+        ["bytes", *(f"{size:,}" for size in sizes)],
+        [metric, *(f"{score:.4g}" for score in scores)],
+    ]
+    padded = [[cell.rjust(2 + max(map(len, column))) for cell in column] for column in columns]
+    return "\n".join(map("".join, zip(["      ", "before", "after "], *padded, strict=True)))

@@ -1,0 +1,253 @@
+"""Reads the files of `evoens blend`, and joins their rows on an id."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evoens._types import Array, Task
+from evoens.blending import Blend
+from evoens.blending.tables import class_columns
+from evoens.datasets.cells import Cells, find
+from evoens.datasets.dialect import Dialect, some
+from evoens.datasets.formats import uncompressed
+from evoens.datasets.loading import read_cells
+
+# Words in a file's name that say which rows it is for, rather than which model.
+_ROWS = r"(oof|train|val|valid|test|sub|submission|preds?|predictions?)"
+_NOT_THE_MODEL = re.compile(rf"^({_ROWS}([-_. ]|$))+|([-_. ]{_ROWS})+$", re.IGNORECASE)
+
+
+def name_and_path(argument: str) -> tuple[str, Path]:
+    """What NAME=FILE says; or for a bare file, the model that its name or its folder suggests."""
+    name, _, file = argument.partition("=")
+    if name and file and not Path(argument).exists():
+        return name, Path(file).expanduser()
+    path = Path(argument).expanduser()
+    return _NOT_THE_MODEL.sub("", uncompressed(path).stem) or path.absolute().parent.name, path
+
+
+@contextmanager
+def _about(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+@dataclass
+class File:
+    """One file as read, and the model that it is for if it holds just one."""
+
+    model: str
+    path: Path
+    cells: Cells
+
+    @classmethod
+    def read(cls, argument: str, options: dict[str, Any]) -> "File":
+        model, path = name_and_path(argument)
+        if not path.is_file():
+            raise ValueError(f"there is no file {path}")
+        with _about(path):
+            return cls(model, path, read_cells(path.absolute(), Dialect(**options)))
+
+    def find(self, flag: str, name: str) -> str:
+        with _about(self.path):
+            return find(flag, name, self.cells.columns)
+
+    def ids(self, name: str) -> pd.Index:
+        """The ids as text, none missing and none repeated."""
+        column = self.find("--id", name)
+        values = self.cells.columns[column]
+        if values.dtype.kind == "f":  # as Parquet can hold them
+            values = np.array(["" if np.isnan(value) else f"{value:.17g}" for value in values])
+        ids = pd.Index([str(value).strip() for value in values.tolist()], dtype=object, name=column)
+        with _about(self.path):
+            if (missing := np.asarray(ids == "")).any():
+                self.cells.refuse(column, missing, f"the id is missing ({missing.sum():,} in all)")
+            if (repeats := ids.duplicated()).any():
+                self.cells.refuse(column, repeats, f"the id {ids[repeats][0]!r:.60} is repeated")
+        return ids
+
+    def numbers(self, column: str, what: str = "prediction") -> Array:
+        with _about(self.path):
+            values = self.cells.interpret(column, dates=False)
+            if values.dtype == object:
+                raise ValueError(
+                    f"column {column!r} holds text ({some(values[:2])}), where each {what} must "
+                    "be a number; leave it out with --drop, or if it is the id, pass --id"
+                )
+            if (holes := np.isnan(values)).any():
+                self.cells.refuse(column, holes, f"the {what} is missing ({holes.sum():,} in all)")
+        return values
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the user's files are laid out: the id column, columns to ignore, and reading options."""
+
+    id: str | None
+    drop: list[str]
+    options: dict[str, Any]
+
+    def read(self, arguments: list[str]) -> list[File]:
+        return [File.read(argument, self.options) for argument in arguments]
+
+    def training_rows(
+        self, sources: list[str], truth_source: str | None, task: Task | None, named: dict[str, Any]
+    ) -> dict[str, Any]:
+        """The arguments of `blend` that come from files, in the true values' order of rows."""
+        if truth_source is None and named["target"] is None:
+            raise ValueError(
+                "name the file of true values with --truth, or their column with --target"
+            )
+        files = self.read(sources)
+        truth = files[0] if truth_source is None else File.read(truth_source, self.options)
+        id_name = self._id_name([truth, *files], needed=len(files) > 1 or truth is not files[0])
+        roles = {
+            role: truth.find(f"--{role.replace('_', '-')}", c) for role, c in named.items() if c
+        }
+        others = self._other_columns(truth, [id_name, *roles.values()])
+        if "target" not in roles:
+            if not others:
+                raise ValueError(f"{truth.path} has no column of true values; see --target")
+            roles["target"] = truth.cells.target or others[-1]
+        rows: dict[str, Any] = {}
+        with _about(truth.path):
+            rows["y"] = _true_values(truth.cells, roles["target"], task)
+            if "groups" in roles:
+                rows["groups"] = truth.cells.groups(roles["groups"])
+        if "sample_weight" in roles:
+            rows["sample_weight"] = truth.numbers(roles["sample_weight"], "weight")
+
+        classes = None if rows["y"].dtype.kind == "f" else np.unique(rows["y"])
+        table: dict[str, Array] = {}
+        for file, order in zip(files, _orders(truth, files, id_name), strict=True):
+            # A file of one model's predictions may head them with the target's name.
+            columns = self._other_columns(file, [id_name, *roles.values()])
+            if file is not truth and not columns:
+                columns = self._other_columns(file, [id_name])
+            if not columns:
+                raise ValueError(f"{file.path} has no column of predictions")
+            names = _as_one_model(file, columns, classes) if len(files) > 1 else None
+            for name, column in (names or {column: column for column in columns}).items():
+                if name in table:
+                    raise ValueError(f"two files hold a model called {name!r}; use NAME=FILE")
+                table[name] = file.numbers(column)[order]
+        return rows | {"predictions": pd.DataFrame(table)}
+
+    def test_predictions(self, files: list[File], found: Blend) -> tuple[pd.Index, pd.DataFrame]:
+        """The first file's ids, and in their order the columns that the blend needs."""
+        id_name = self._id_name(files, needed=True)
+        assert id_name is not None
+        kept = [str(name) for name in found.weights.index[found.weights > 0]]
+        needed = {name for model in kept for name in (model, *class_columns(model, found.classes))}
+        table: dict[str, Array] = {}
+        for file, order in zip(files, _orders(files[0], files, id_name), strict=True):
+            columns = self._other_columns(file, [id_name])
+            names = _as_one_model(file, columns, found.classes) if file.model in kept else None
+            for name, column in (names or {column: column for column in columns}).items():
+                if name in table:
+                    raise ValueError(f"two test files hold a model called {name!r}; use NAME=FILE")
+                if name in needed:
+                    table[name] = file.numbers(column)[order]
+        for model in kept:
+            if table.keys().isdisjoint([model, *class_columns(model, found.classes)]):
+                raise ValueError(
+                    f"--test has no predictions of {model!r}: no column has that name, and no file "
+                    f"holds that model alone; name its file as {model}=FILE"
+                )
+        return files[0].ids(id_name), pd.DataFrame(table)
+
+    def _id_name(self, files: list[File], needed: bool) -> str | None:
+        """The user's id column; else one called id; else a first column that all files share."""
+        if self.id is not None:
+            return self.id
+        if any(column.casefold() == "id" for file in files for column in file.cells.columns):
+            return "id"
+        firsts = [(file, column) for file in files for column in self._other_columns(file, [])[:1]]
+        is_shared = len(firsts) == len(files) and len({name.casefold() for _, name in firsts}) == 1
+        if is_shared and all(_could_be_ids(file.cells.as_read(name)) for file, name in firsts):
+            return firsts[0][1]
+        if needed:
+            raise ValueError(
+                f"{files[0].path}: found no id column among {some(files[0].cells.columns)}; name "
+                "it with --id, since rows are never matched by their order"
+            )
+        return None
+
+    def _other_columns(self, file: File, used: list[str | None]) -> list[str]:
+        aside = {name.casefold() for name in (*used, *self.drop, *file.cells.row_names) if name}
+        return [column for column in file.cells.columns if column.casefold() not in aside]
+
+
+def read_costs(argument: str) -> dict[str, float]:
+    """From a file of names and costs, or from NAME=COST,NAME=COST."""
+    if "=" not in argument or Path(argument).exists():
+        file = File.read(argument, {})
+        columns = list(file.cells.columns)
+        if len(columns) != 2:
+            raise ValueError(f"{file.path} must have two columns: each model's name and its cost")
+        return dict(zip(file.ids(columns[0]), file.numbers(columns[1], "cost"), strict=True))
+    pairs = [pair.rpartition("=") for pair in argument.split(",")]
+    try:
+        return {name.strip(): float(cost) for name, _, cost in pairs}
+    except ValueError:
+        raise ValueError(f"--costs must be like forest=2.5,linear=0.1, got {argument!r}") from None
+
+
+def _could_be_ids(values: Array) -> bool:
+    """Text, or whole numbers that mostly differ; unlike predictions and labels."""
+    return values.dtype.kind != "f" and 2 * len(pd.unique(values)) > len(values)
+
+
+def _true_values(cells: Cells, column: str, task: Task | None) -> Array:
+    if task is None:
+        values = cells.interpret(column, dates=False)
+        if values.dtype != object:  # `blend` tells the task from the predictions
+            cells.check_complete(column, values, "target")
+            return values if (values % 1).any() else values.astype(np.int64)
+    return cells.targets(column, task or "classification")
+
+
+def _orders(reference: File, files: list[File], id_name: str | None) -> Iterator[Array | slice]:
+    """For each file, which of its rows has each of the reference's ids."""
+    if id_name is None:  # there is a single file
+        yield slice(None)
+        return
+    wanted = reference.ids(id_name)
+    for file in files:
+        ids = file.ids(id_name)
+        order = ids.get_indexer(wanted)
+        absent, extra = wanted[order < 0], ids[~ids.isin(wanted)]
+        faults = [f"lacks {len(absent):,} of its ids ({some(absent, 3)})"] * (len(absent) > 0)
+        faults += [f"has {len(extra):,} extra ids ({some(extra, 3)})"] * (len(extra) > 0)
+        if faults:
+            contrast = (
+                f"has {len(ids):,} rows where {reference.path} has {len(wanted):,}"
+                if len(ids) != len(wanted)
+                else f"has different ids from {reference.path}"
+            )
+            raise ValueError(f"{file.path} {contrast}: it {' and '.join(faults)}")
+        yield order
+
+
+def _as_one_model(file: File, columns: list[str], classes: Array | None) -> dict[str, str] | None:
+    """The file's columns by the names that `blend` takes, if they are one model's."""
+    if len(columns) == 1:
+        return {file.model: columns[0]}
+    if classes is None or len(columns) != len(classes):
+        return None
+    # Headings such as "yes" or "proba_yes"; the longest label that fits is the one meant.
+    endings = sorted(class_columns("", classes), key=len, reverse=True)
+    by_ending = {next(filter(f"_{c}".endswith, endings), None): c for c in columns}
+    if None in by_ending or len(by_ending) != len(classes):
+        return None
+    if len(classes) == 2:
+        return {file.model: by_ending[class_columns("", classes)[1]]}
+    return {f"{file.model}{ending}": column for ending, column in by_ending.items()}

@@ -1,0 +1,190 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy.special import expit, softmax
+
+from evoens import blend
+from evoens.cli import main
+
+MODELS = ["forest", "linear", "knn"]
+QUICK = ["--folds", "0"]
+
+
+def run(*arguments):
+    return main(["blend", *" ".join(arguments).split()])
+
+
+def saved(path="blend.json"):
+    return json.loads(Path(path).read_text())
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    """The same predictions in one file and in three, each with its rows in another order."""
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=260)
+    table = pd.DataFrame({name: expit(signal + rng.normal(0, 0.8, 260)) for name in MODELS})
+    table.index = pd.Index([f"{i:04}" for i in rng.permutation(260)], name="id")
+    y = pd.Series(np.where(rng.random(260) < expit(2 * signal), "yes", "no"), table.index, name="y")
+    y[:200].to_csv("truth.csv")
+    for part, rows in ("oof", table[:200].sample(frac=1, random_state=0)), ("test", table[200:]):
+        rows.to_csv(f"{part}.csv")
+        for seed, name in enumerate(MODELS):
+            own = rows[name].sample(frac=1, random_state=seed) if seed else rows[name]
+            own.rename("y").to_csv(f"{name}_{part}.csv")
+    return table[:200], y[:200], table[200:]
+
+
+@pytest.mark.parametrize(
+    ("oof", "test"),
+    [
+        ("oof.csv", "test.csv"),
+        (
+            "forest_oof.csv linear_oof.csv knn_oof.csv",
+            "forest_test.csv knn_test.csv linear_test.csv",
+        ),
+        ("forest_oof.csv linear_oof.csv knn=knn_oof.csv", "test.csv"),
+    ],
+)
+def test_files_are_joined_on_ids_and_the_test_rows_keep_their_order(files, capsys, oof, test):
+    table, y, new = files
+    assert run(oof, "--truth truth.csv --metric roc_auc --plot front.png --test", test) == 0
+    expected = blend(table, y, "roc_auc", random_state=0)
+    assert saved()["weights"] == approx(expected.weights.to_dict())
+    blended = pd.read_csv("blended.csv", dtype={"id": str})
+    assert blended["id"].tolist() == new.index.tolist()
+    assert blended["prediction"].to_numpy() == approx((new @ expected.weights).to_numpy())
+    printed = capsys.readouterr()
+    assert all(word in printed.out for word in ("forest", "hill climbing", "cross-validated"))
+    assert not printed.err
+    assert Path("front.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_saved_weights_apply_later_and_need_only_the_kept_models(files):
+    _, _, new = files
+    Path("costs.csv").write_text("model,seconds\nforest,5\nlinear,1\nknn,1\n")
+    assert run("oof.csv --truth truth.csv --metric f1 --costs costs.csv --max-cost 2", *QUICK) == 0
+    assert saved()["weights"]["forest"] == 0
+    new.assign(forest="").to_csv("test.csv")
+    assert run("--weights blend.json --test test.csv --out later.parquet") == 0
+    later, expected = pd.read_parquet("later.parquet"), new @ pd.Series(saved()["weights"])
+    assert later["prediction"].to_numpy() == approx(expected.to_numpy())
+    assert ((later["label"] == "yes") == (expected > saved()["threshold"]).to_numpy()).all()
+
+
+def test_one_file_can_hold_the_true_values_groups_and_weights(files):
+    table, y, _ = files
+    extras = {"who": np.arange(200) // 4, "much": 1.0 + np.arange(200) % 3}
+    table.assign(y=y, fold=1, **extras).to_csv("all.csv", index=False)
+    flags = (
+        "--target y --groups who --sample-weight much --drop fold --costs forest=1,linear=2,knn=3"
+    )
+    assert run("all.csv", flags, *QUICK) == 0
+    expected = blend(table, y, sample_weight=extras["much"], folds=0, random_state=0)
+    assert saved()["weights"] == approx(expected.weights.to_dict())
+
+
+def test_several_classes_are_matched_by_heading():
+    rng = np.random.default_rng(0)
+    y, ids = rng.integers(3, size=90), pd.RangeIndex(90, name="row")
+    models = {name: softmax(np.eye(3)[y] + rng.normal(size=(90, 3)), axis=1) for name in "ab"}
+    pd.Series(y, ids, name="y").to_csv("truth.csv")
+    pd.DataFrame(models["a"], ids).to_csv("a.csv")
+    pd.DataFrame(models["b"], ids).add_prefix("p_").iloc[::-1, ::-1].to_csv("b.csv")
+    assert run("a.csv b.csv --truth truth.csv --test a.csv b.csv", *QUICK) == 0
+    expected = sum(saved()["weights"][name] * own for name, own in models.items())
+    blended = pd.read_csv("blended.csv")
+    assert blended.filter(like="prediction_").to_numpy() == approx(expected)
+    assert blended["label"].tolist() == expected.argmax(axis=1).tolist()
+
+
+def test_whole_numbers_can_be_a_regression_target():
+    rng = np.random.default_rng(0)
+    y = rng.integers(100, size=80)
+    pd.DataFrame({"a": y + rng.normal(0, 9, 80), "b": y + rng.normal(0, 9, 80), "y": y}).to_csv(
+        "r.csv"
+    )
+    assert run("r.csv --target y", *QUICK) == 0
+    assert (saved()["metric"], saved()["classes"]) == ("rmse", None)
+
+
+def edit(change):
+    lines = Path("knn_oof.csv").read_text().splitlines()
+    change(lines)
+    Path("knn_oof.csv").write_text("\n".join(lines))
+
+
+FAULTS = {
+    "missing id": (
+        lambda rows: rows.__setitem__(3, ",0.5"),
+        "line 4, column 'id': the id is missing",
+    ),
+    "repeated id": (lambda rows: rows.append(rows[1]), "line 202, column 'id': the id '"),
+    "other id": (lambda rows: rows.__setitem__(3, "7,0.5"), "different ids from truth.csv"),
+    "short": (lambda rows: rows.pop(), "has 199 rows where truth.csv has 200"),
+    "long": (lambda rows: rows.append("x,0.5"), "1 extra ids ('x')"),
+    "hole": (
+        lambda rows: rows.__setitem__(3, rows[3][:5]),
+        "line 4, column 'y': the prediction is m",
+    ),
+    "word": (
+        lambda rows: rows.__setitem__(3, rows[3][:5] + "oops"),
+        "'oops' is not a plain number",
+    ),
+    "no id": (lambda rows: rows.__setitem__(0, "row,y"), "--id: no column 'id'"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_named_with_its_file_and_nothing_is_written(capsys, fault):
+    change, message = FAULTS[fault]
+    edit(change)
+    Path("blend.json").write_text("earlier")
+    assert run("forest_oof.csv knn_oof.csv --truth truth.csv") == 2
+    error = capsys.readouterr().err
+    assert ("knn_oof.csv" in error, message in error, error.count("\n")) == (True, True, 1), error
+    assert Path("blend.json").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("bare.csv --truth truth.csv", "no column 'id'"),
+        ("bare.csv --truth bare.csv", "never matched by their order"),
+        ("oof.csv", "--truth"),
+        ("oof.csv --truth truth.csv --save oof.csv", "would overwrite"),
+        ("oof.csv --truth truth.csv --test test.csv --out nowhere/x.csv", "no folder"),
+        ("oof.csv --truth truth.csv --max-cost 1", "needs --costs"),
+        ("oof.csv oof.csv --truth truth.csv", "two files hold a model called 'forest'"),
+        ("oof.csv --truth truth.csv --folds 0 --test knn_test.csv", "no predictions of 'forest'"),
+        ("--weights truth.csv --test test.csv", "does not hold a blend's weights"),
+    ],
+)
+def test_a_mistaken_command_is_named(files, capsys, arguments, message):
+    files[0].to_csv("bare.csv", index=False)
+    assert run(arguments) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_leak_gets_a_warning(files, capsys):
+    table, y, _ = files
+    table.assign(leak=0.05 + 0.9 * (y == "yes")).to_csv("oof.csv")
+    assert run("oof.csv --truth truth.csv", *QUICK) == 0
+    assert "warning: the predictions of 'leak' score suspiciously" in capsys.readouterr().err
+
+
+def test_ids_stay_the_same_text_and_are_never_formulas_in_a_workbook(files, capsys):
+    ids = ["=1+1", "007", "12345678901234567890", "NA", "1e5", "-3"]
+    files[2][:6].set_axis(pd.Index(ids, name="id")).to_csv("test.csv")
+    assert run("oof.csv --truth truth.csv --test test.csv", *QUICK) == 0
+    assert [line.split(",")[0] for line in Path("blended.csv").read_text().split()[1:]] == ids
+    assert "'=1+1' as a formula" in capsys.readouterr().err
+    assert run("--weights blend.json --test test.csv --out blended.xlsx") == 0
+    cells = openpyxl.load_workbook("blended.xlsx").active["A"][1:]
+    assert [(cell.value, cell.data_type) for cell in cells] == [(text, "s") for text in ids]
