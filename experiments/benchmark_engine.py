@@ -1,4 +1,4 @@
-"""Measure the study engine against its four limits, in about ten minutes or with --quick."""
+"""Measure the study engine: its time per cell, its memory, resuming, and two workers."""
 
 import argparse
 import subprocess
@@ -6,77 +6,121 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import psutil
 
-from evoens.studies import run_study
+from evoens.studies import load_fronts, load_results, run_study
+from evoens.studies.runner import execute
+
+MEMBERS = ROWS = CELLS_A_REPEAT = 100
 
 
-def timed(study: Path | dict[str, object], out: Path | None = None, jobs: int = 1) -> float:
-    start = time.perf_counter()
-    results = run_study(study, out, jobs=jobs, report=False)
-    seconds = time.perf_counter() - start
-    if results["error"].notna().any():
-        sys.exit(results["error"].dropna().iloc[0])
-    return seconds
-
-
-def trivial_study(folder: Path, cells: int) -> Path:
-    """Cells that do next to nothing, 100 a repeat, so that their time is the engine's."""
-    p = np.random.default_rng(0).random((20, 100))
-    np.savez(folder / "pool.npz", predictions=np.stack([1 - p, p], axis=2), y=np.arange(100) % 2)
+def trivial_study(folder: Path, cells: int, fronts: bool) -> Path:
+    """Cells whose method does next to nothing. With `fronts`, each has a point for every size."""
+    rng, y = np.random.default_rng(0), np.arange(ROWS) % 2
+    # The first member is wrong and the others right, so each further one lowers the error.
+    doubt = rng.uniform(0.1, 0.2, ROWS)
+    p = np.tile(np.abs(y - doubt), (MEMBERS, 1))
+    p[0] = 1 - p[0]
+    np.savez(folder / "pool.npz", predictions=np.stack([1 - p, p], axis=2), y=y)
     methods = ", ".join(f'{{ name = "first", label = "first {i}" }}' for i in range(20))
-    path = folder / f"{cells}.toml"
+    five = 'objectives = ["error", "size"]\nruns = 5' if fronts else "sizes = [1, 2, 3, 4, 5]"
+    path = folder / f"{'fronts' if fronts else 'sizes'}-{cells}.toml"
     path.write_text(
-        f'datasets = ["pool.npz"]\nrepeats = {cells // 100}\nsizes = [1, 2, 3, 4, 5]\n'
+        f'datasets = ["pool.npz"]\nrepeats = {cells // CELLS_A_REPEAT}\n{five}\n'
         f"methods = [{methods}]\n"
     )
     return path
 
 
-def watch_memory(samples: list[int], stop: threading.Event) -> None:
-    while not stop.wait(0.05):
-        samples.append(psutil.Process().memory_info().rss)
+@contextmanager
+def watching_memory() -> Iterator[list[float]]:
+    """Yield a list that fills with this process's megabytes."""
+    samples, stop = [psutil.Process().memory_info().rss / 1e6], threading.Event()
+
+    def watch() -> None:
+        while not stop.wait(0.05):
+            samples.append(psutil.Process().memory_info().rss / 1e6)
+
+    threading.Thread(target=watch).start()
+    try:
+        yield samples
+    finally:
+        stop.set()
+
+
+def measure_cells(folder: Path, cells: int, fronts: bool) -> dict[str, float]:
+    """The engine's cost, which is all the time that is not the methods' own."""
+    run_study(trivial_study(folder, CELLS_A_REPEAT, fronts))  # compiles the kernels
+    study = trivial_study(folder, cells, fronts)
+    out = study.with_suffix("")
+    with watching_memory() as megabytes:
+        start = time.perf_counter()
+        execute(study, out, jobs=1, scheduler=None, show_progress=False, report=False)
+        running = time.perf_counter() - start
+    start = time.perf_counter()
+    results = load_results(out)
+    loading = time.perf_counter() - start
+    if results["error"].notna().any():
+        sys.exit(results["error"].dropna().iloc[0])
+    own = results["seconds"].sum()
+    return {
+        "points a cell": len(load_fronts(out, weights=False, repeat=0)) / CELLS_A_REPEAT,
+        "engine, ms a cell": 1000 * (running - own) / cells,
+        "method, ms a cell": 1000 * own / cells,
+        "loading the results, ms a cell": 1000 * loading / cells,
+        "memory 10% through, MB": megabytes[int(0.1 * len(megabytes))],
+        "memory 90% through, MB": megabytes[int(0.9 * len(megabytes))],
+        "store, kB a cell": (out / "study.sqlite").stat().st_size / 1000 / cells,
+    }
+
+
+def measure_resuming(folder: Path, cells: int) -> None:
+    study = trivial_study(folder, cells, fronts=False)
+    out = study.with_suffix("")
+    run_study(study, out, report=False)
+    command = [sys.executable, "-m", "evoens", "run", str(study), "--out", str(out), "--quiet"]
+    for what in (f"Writing the report of {cells:,} cells", "Resuming them once finished"):
+        start = time.perf_counter()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        print(f"{what}: {time.perf_counter() - start:.1f} s")
+
+
+def measure_workers(repeats: int) -> None:
+    methods = ["greedy", "qp", "evolve_trees", "nsga2", "evolve_patterns", "full", "fresh"]
+    study, seconds = {"datasets": ["cancer"], "methods": methods}, []
+    run_study(study | {"repeats": 1})
+    for jobs in 1, 2:
+        start = time.perf_counter()
+        run_study(study | {"repeats": repeats}, jobs=jobs)
+        seconds.append(time.perf_counter() - start)
+    one, two = seconds
+    print(
+        f"{repeats} repeats. One worker {one:.1f} s, two {two:.1f} s: {one / two:.2f} times as fast"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    cells, lengths = (2_000, [2]) if parser.parse_args().quick else (100_000, [80, 400])
+    parser.add_argument("--quick", action="store_true", help="few cells, to see that it runs")
+    parser.add_argument("--cells-only", action="store_true", help="only the cost per cell")
+    options = parser.parse_args()
+    cells = 1_000 if options.quick else 10_000
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        timed(trivial_study(folder, 100))  # compiles the kernels
-        study, out = trivial_study(folder, cells), folder / "out"
-        samples: list[int] = []
-        stop = threading.Event()
-        threading.Thread(target=watch_memory, args=(samples, stop)).start()
-        try:
-            seconds = timed(study, out)
-        finally:
-            stop.set()
-        print(f"Time per trivial cell: {1000 * seconds / cells:.2f} ms (limit 10)")
-        # The last tenth is left out, as the table of results that is returned does grow.
-        early, late = (samples[int(share * len(samples))] / 1e6 for share in (0.1, 0.9))
-        print(f"Memory 10% and 90% through {cells:,} cells: {early:.0f} and {late:.0f} MB")
-
-        command = [sys.executable, "-m", "evoens", "run", str(study), "--out", str(out), "--quiet"]
-        for what in ("Writing their report", "Resuming the finished study (limit 10 s)"):
-            start = time.perf_counter()
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            print(f"{what}: {time.perf_counter() - start:.1f} s")
-
+        sized, fronts = (measure_cells(Path(name), cells, fronts) for fronts in (False, True))
+        print(f"{f'{cells:,} cells':32}{'one size':>10}{'fronts':>10}{'ratio':>8}")
+        for key, value in sized.items():
+            print(f"{key:32}{value:10.2f}{fronts[key]:10.2f}{fronts[key] / value:8.2f}")
+        if options.cells_only:
+            return
+        measure_resuming(Path(name), cells if options.quick else 100_000)
     # Workers take seconds to start, which counts for more the shorter the study.
-    methods = ["greedy", "qp", "evolve_trees", "nsga2", "evolve_patterns", "full", "fresh"]
-    real = {"datasets": ["cancer"], "methods": methods}
-    timed(real | {"repeats": 1})
-    for repeats in lengths:
-        one, two = (timed(real | {"repeats": repeats}, jobs=jobs) for jobs in (1, 2))
-        print(
-            f"{repeats} repeats. One worker {one:.1f} s, two {two:.1f} s: "
-            f"{one / two:.2f} times as fast (limit 1.7 on a long study)"
-        )
+    for repeats in [2] if options.quick else [80, 400]:
+        measure_workers(repeats)
 
 
 if __name__ == "__main__":

@@ -1,22 +1,25 @@
 """How much of a 256-tree forest's quality a few trees keep, with a third of the rows for testing.
 
-Needs the named classification sets (see docs/data.md). Each part resumes where it was stopped.
+Needs the named classification sets (see docs/data.md). The studies resume where they were stopped.
 """
 
 import argparse
 import pickle
 import time
+import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
-from evoens import PrunedEnsembleClassifier
+from evoens import Metric, PrunedEnsembleClassifier, PrunedEnsembleRegressor
 from evoens.datasets import Dataset, load_dataset
 from evoens.studies import run_study
 
@@ -140,6 +143,59 @@ def evolved(options):
     show("EvolvedForestClassifier against a random forest, 5 trees", table)
 
 
+def rows_for_tolerance(name, seed):
+    """Up to 4,000 rows to fit on, as many to hold out, and the rest for testing."""
+    if name == "2% positives":
+        settings = {"n_informative": 6, "weights": [0.98], "flip_y": 0.003, "random_state": seed}
+        X, y = make_classification(30_000, 12, **settings)
+    elif name == "friedman":
+        X, y = make_friedman1(3000, noise=1, random_state=seed)
+    else:
+        data = load(name)
+        X, y = pd.get_dummies(data.X).to_numpy(np.float32), data.y
+    n = min(4000, len(y) // 3)
+    parts = np.split(np.random.default_rng(seed).permutation(len(y)), [n, 2 * n])
+    return [(X[rows], y[rows]) for rows in parts]
+
+
+def try_tolerances(name, limits, seed, trees):
+    """A record for each metric and kind of rows, from one forest."""
+    training, held_out, (X, y) = rows_for_tolerance(name, seed)
+    large, pruned, predict = RandomForestClassifier, PrunedEnsembleClassifier, "predict_proba"
+    if "squared" in limits:
+        large, pruned, predict = RandomForestRegressor, PrunedEnsembleRegressor, "predict"
+    forest = FrozenEstimator(large(trees, random_state=seed).fit(*training))
+    given = {"training": training, "held_out": held_out}
+    for (metric, limit), rows in product(limits.items(), given):
+        small = pruned(forest, tolerance=limit, metric=metric, rows=rows, random_state=seed)
+        with warnings.catch_warnings(record=True) as told:
+            warnings.simplefilter("always")
+            small.fit(*given[rows])
+        before, after = (Metric(metric)(y, getattr(m, predict)(X)) for m in (forest, small))
+        gap = Metric(metric).sign * (after - before)
+        yield name, metric, limit, rows, gap <= limit, gap, len(small.kept_), bool(told)
+
+
+def tolerance(options):
+    cases = {
+        "2% positives": {"average_precision": 0.05},
+        "friedman": {"squared": 0.5, "r2": 0.03},
+        "german": {"brier": 0.02, "roc_auc": 0.03},
+        "magic": {"brier": 0.01, "accuracy": 0.02},
+    }
+    if options.quick:
+        cases = {"cancer": {"accuracy": 0.1}}
+    records = [
+        record
+        for (name, limits), seed in product(cases.items(), range(1 if options.quick else 5))
+        for record in try_tolerances(name, limits, seed, min(100, options.trees))
+    ]
+    keys = ["dataset", "metric", "tolerance", "rows"]
+    runs = pd.DataFrame(records, columns=[*keys, "held", "test gap", "members", "warned"])
+    show("How often a tolerance holds on the test rows", runs.groupby(keys).mean())
+    print(f"Over all {len(runs)} runs: {runs['held'].mean():.0%}")
+
+
 def timing(options):
     def seconds(function, *arguments):
         start = time.perf_counter()
@@ -169,7 +225,7 @@ def timing(options):
     show("Time and size, on one thread", pd.DataFrame(rows).T.iloc[0 if options.quick else 2 :])
 
 
-PARTS = {part.__name__: part for part in (quality, capped, evolved, timing)}
+PARTS = {part.__name__: part for part in (quality, capped, evolved, tolerance, timing)}
 
 
 def main(arguments=None):

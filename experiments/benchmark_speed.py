@@ -1,7 +1,8 @@
-"""Time evoens beside plain DEAP scripts and the greedy selectors of AutoGluon and phem.
+"""Time evoens beside plain DEAP scripts, pymoo, and the greedy selectors of AutoGluon and phem.
 
 Needs the named data sets `german` and `magic`. The two peers are used if they are installed:
 `pip install autogluon.core && pip install --no-deps phem`. Everything runs on one thread.
+`--only searches pymoo --runs 1` times just the searches, in about two minutes.
 """
 
 import argparse
@@ -13,27 +14,32 @@ import time
 import tracemalloc
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 
 import deap_baselines
+import moocore
 import numpy as np
 import pandas as pd
+from pymoo.algorithms.moo import nsga2, sms, spea2
+from pymoo.optimize import minimize
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
-from evoens import NSGA2, OnePlusOne, Pool, decompose, prune, pruning_path, search
+from evoens import NSGA2, OnePlusOne, Pool, decompose, prune, pruning_path, search, to_pymoo
 from evoens.datasets import load_dataset
 from evoens.problems import PatternSelection, TreeSelection
+from evoens.strategies import STRATEGIES
 
 
 def timed(function, seeds):
-    """The median seconds and the mean answer of function(seed)."""
+    """The median processor seconds and the mean answer of function(seed)."""
     seconds, answers = [], []
     for seed in seeds:
-        start = time.perf_counter()
+        start = time.process_time()
         answers.append(function(seed))
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
     return np.median(seconds), np.mean(answers)
 
 
@@ -63,15 +69,19 @@ def searched(make_problem, strategy, evaluations, seed):
     return search(make_problem(), strategy, evaluations, random_state=seed).values[0, 0]
 
 
+def forest_pool(name, members=100):
+    X, y = quarter(name)
+    forest = RandomForestClassifier(members, max_samples=0.1, random_state=0).fit(X, y)
+    return Pool.from_estimator(forest, X, y)
+
+
 def searches(scale, runs, sets):
     def scripts(function, *arguments):
         both = {"DEAP script": False, "tuned script": True}
         return {name: partial(function, *arguments, tuned=tuned) for name, tuned in both.items()}
 
-    X, y = quarter(sets[0])
-    forest = RandomForestClassifier(max_samples=0.1, random_state=0).fit(X, y)
-    pool, n = Pool.from_estimator(forest, X, y), int(25_000 * scale)
-    true_class = pool.predictions[:, np.arange(len(y)), y]
+    pool, n = forest_pool(sets[0]), int(25_000 * scale)
+    true_class = pool.predictions[:, np.arange(pool.n_rows), pool.targets]
     for name, strategy, script in (
         ("(1+1)", OnePlusOne(), deap_baselines.one_plus_one),
         ("NSGA-II", NSGA2(100), deap_baselines.nsga2),
@@ -83,6 +93,51 @@ def searches(scale, runs, sets):
         ours = partial(searched, partial(PatternSelection, X, y, 5, 0.1), OnePlusOne(), n)
         rivals = scripts(deap_baselines.patterns, X, y, 5, 0.1, n)
         yield from race(f"patterns, {name}, {n}", ours, rivals, runs)
+
+
+def pymoo(scale, runs, sets):
+    """A stock algorithm through `search`, against pymoo's own `minimize`."""
+
+    def minimised(algorithm, seed):
+        converted = to_pymoo(make_problem())
+        found = minimize(converted, algorithm(**converted.operators), ("n_eval", n), seed=seed)
+        return found.F[:, 0].min()
+
+    make_problem, n = partial(TreeSelection, forest_pool(sets[0]), 10), int(10_000 * scale)
+    for algorithm in nsga2.NSGA2, sms.SMSEMOA, spea2.SPEA2:
+        ours = partial(searched, make_problem, algorithm(), n)
+        rivals = {"minimize": partial(minimised, algorithm)}
+        yield from race(f"pymoo's {algorithm.__name__}, {n}", ours, rivals, runs)
+
+
+def strategies(scale, runs, sets):
+    """Each trade-off strategy against the true front of error and cost, from every subset."""
+    members, n = (18, 3000) if scale == 1 else (10, 200)
+    problem = TreeSelection(forest_pool(sets[0], members), None, ("error", "cost"), "brier")
+    subsets = np.array(list(product([False, True], repeat=members)))[1:]
+    true_front = moocore.filter_dominated(problem.evaluate(subsets))
+    lowest, extent = true_front.min(axis=0), np.ptp(true_front, axis=0)
+
+    def volume(values):
+        return moocore.hypervolume((values - lowest) / extent, ref=1.1)
+
+    for name in (name for name, entry in STRATEGIES.items() if entry.trade_off):
+        search(problem, name, 200)  # imports and compiles
+        start = time.process_time()
+        results = [search(problem, name, n, random_state=seed) for seed in range(2 * runs - 1)]
+        seconds = (time.process_time() - start) / len(results)
+        enough = 0.95 * volume(true_front)
+        needed = [
+            next((spent for spent, v in r.archive.history if volume(v) >= enough), np.inf)
+            for r in results
+        ]
+        yield {
+            "strategy": name,
+            "subsets": len(subsets),
+            "evaluations to 95%": np.median(needed),
+            f"least % after {n}": 100 * min(volume(r.values) for r in results) / volume(true_front),
+            "microseconds an evaluation": 1e6 * seconds / n,
+        }
 
 
 def autogluon(predictions, y, loss):
@@ -232,19 +287,26 @@ def start_up(*_):
             yield {"work": work, "seconds": time.perf_counter() - start}
 
 
-PARTS = {part.__name__: part for part in (searches, greedy, scaling, large, start_up)}
+PARTS = {
+    part.__name__: part for part in (searches, pymoo, strategies, greedy, scaling, large, start_up)
+}
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
+    parser.add_argument("--runs", type=int, default=3, help="the runs behind each median")
     arguments = parser.parse_args(arguments)
-    settings = (0.02, 1, ("cancer", "gmm5")) if arguments.quick else (1, 3, ("german", "magic"))
+    settings = (
+        (0.02, 1, ("cancer", "gmm5"))
+        if arguments.quick
+        else (1, arguments.runs, ("german", "magic"))
+    )
     with threadpool_limits(1):
         for name in arguments.only:
             table = pd.DataFrame(PARTS[name](*settings))
-            print(table.to_string(index=False, float_format="{:.3g}".format), "\n", flush=True)
+            print(table.to_string(index=False, float_format="{:.4g}".format), "\n", flush=True)
 
 
 if __name__ == "__main__":

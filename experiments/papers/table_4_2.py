@@ -16,23 +16,31 @@ def pools(rates):
     return [{"learner": "tree", "size": 5, "sampling_rate": rates}]
 
 
-def table(run):
+def evolve(run, name, datasets, rates, repeats):
     """The initial ensemble is five trees on random rows: the whole pool."""
-    results = run.study(
-        "table",
-        datasets=run.pick(["gmm5", "cancer"], SETS),
-        pools=pools(run.pick([0.05, 0.3], [0.05, 0.1, 0.2, 0.3, 0.5])),
+    return run.study(
+        name,
+        datasets=datasets,
+        pools=pools(rates),
         methods=["full", "evolve_patterns"],
-        evaluations=run.pick(100, 2000, GENERATIONS),
-        repeats=run.pick(3, 30),
+        evaluations=run.pick(100, GENERATIONS),
+        repeats=repeats,
         measures=["validation:error"],
         **KEYS,
     )
+
+
+def table(run):
+    """Each set's rate is chosen on the validation rows of the first runs, and then run in full."""
+    datasets = run.pick(["gmm5", "cancer"], SETS)
+    rates, n_trials = run.pick([0.05, 0.3], [0.05, 0.1, 0.2, 0.3, 0.5]), run.pick(3, 10, 30)
+    trials = evolve(run, "rates", datasets, rates, n_trials)
     rows = {}
-    for dataset, cells in results.groupby("dataset", sort=False):
+    for dataset, cells in trials.groupby("dataset", sort=False):
         evolved = cells[cells["method"] == "evolve_patterns"]
-        rate = evolved.groupby("rate")["validation:error"].mean().idxmin()
-        scores = cells[cells["rate"] == rate].set_index(["method", "repeat"])
+        rate = float(evolved.groupby("rate")["validation:error"].mean().idxmin())
+        results = evolve(run, f"table_{dataset}", [dataset], [rate], run.pick(4, 30))
+        scores = results.set_index(["method", "repeat"])
         initial, final = scores.loc["full"], scores.loc["evolve_patterns"]
         rows[dataset] = {"rate": rate}
         for stage, found in {"initial": initial, "final": final}.items():
@@ -48,7 +56,7 @@ def table(run):
     if (published := run.published("thesis_table_4_2")) is not None:
         run.table("thesis", published.set_index("dataset"))
     scores = ["cross_entropy", "accuracy", "brier"]
-    run.table("by_rate", results.pivot_table(scores, "rate", "method"))
+    run.table("by_rate", trials.pivot_table(scores, "rate", "method"))
 
 
 def chosen(outcome):

@@ -3,7 +3,7 @@
 import pandas as pd
 from common import QUARTERS, start
 
-from evoens.studies import plot_critical_difference, rank_methods
+from evoens.reports import plot_critical_difference, rank_methods
 
 RULES = [
     *("most_ambiguous", "least_ambiguous", "random", "drop_highest_error", "drop_lowest_error"),
@@ -84,7 +84,7 @@ def rankings(run, name, results, shown):
     pruned = {key: cells[cells["method"] != "full"] for key, cells in analyses.items()}
     summary = {}
     for key, cells in pruned.items():
-        ranks = rank_methods(cells, by_dataset=True).groupby("method")
+        ranks = rank_methods(cells, by_dataset=True, test="wilcoxon").groupby("method")
         summary[f"{key}_mean_rank"] = ranks["mean_rank"].mean()
         summary[f"{key}_among_best"] = ranks["among_best"].sum()
     summary = pd.DataFrame(summary).sort_values("all_mean_rank")
@@ -94,7 +94,8 @@ def rankings(run, name, results, shown):
         with run.figure(f"{dataset}_{rate}_{size}", 2, panel=(10, 4)) as axes:
             for ax, cells in zip(axes.flat, analyses.values(), strict=True):
                 setting = (cells["rate"] == rate) & (cells["size"].fillna(size) == size)
-                plot_critical_difference(cells[setting & (cells["dataset"] == dataset)], ax=ax)
+                chosen = cells[setting & (cells["dataset"] == dataset)]
+                plot_critical_difference(chosen, ax=ax, test="wilcoxon")
 
 
 def five_trees(run, results):
@@ -128,21 +129,6 @@ def rounded_down(run, published):
     run.table("rounded_down", pd.Series(agreement(beside(ours, published)), name="rate 0.05"))
 
 
-def uncut(run, dataset):
-    """Pattern selection for all the thesis's generations, in a few cells."""
-    patterns = {"name": "evolve_patterns", "evaluations": run.pick(100, GENERATIONS)}
-    keys = {"datasets": [dataset], "methods": [patterns, "prior"], "split": QUARTERS}
-    results = pd.concat(
-        run.study(name, pools=[{"learner": "tree", "sampling_rate": rates}], **keys | more)
-        for name, rates, more in [
-            ("uncut", [0.05, 0.1], {"sizes": [5], "repeats": run.pick(2, 10, 50)}),
-            ("uncut_larger", [0.4], {"sizes": [10], "repeats": run.pick(1, 5, 50)}),
-        ]
-    )
-    scores = results.groupby(["method", "size", "rate"])[["cross_entropy", "accuracy", "brier"]]
-    run.table("uncut", scores.median())
-
-
 def main(run):
     first = run.pick("cancer", "german")
     sizes, repeats = run.pick([5], [5, 10, 20, 50]), run.pick(3, 50)
@@ -157,7 +143,6 @@ def main(run):
     shown = run.pick([(0.05, 5)], [(0.05, 5), (0.3, 10), (0.5, 20)])
     rankings(run, "table", results, [(first, *setting) for setting in shown])
     five_trees(run, results)
-    uncut(run, first)
 
     others = run.pick(["gmm5"], ["australian", "cancer", "liver", "sonar"])
     repeats = run.pick(2, 20, 50)
