@@ -69,24 +69,6 @@ def unseen_output(whole: Ensemble, X: Table, unseen: Array, favour: float = 1.0)
     return total
 
 
-def out_of_bag_prediction(
-    model: Model, X: Table, targets: Array, groups: Array | None = None
-) -> Array | None:
-    """A model's honest prediction of its training rows; None if it has too little out of bag.
-
-    It is (rows, classes) probabilities for class indices as `targets`, or (rows,) values.
-    """
-    unseen = unseen_rows(model, X, targets, groups, refuse=False)
-    if unseen is None:
-        return None
-    whole = Ensemble.from_estimator(model)
-    strata = np.zeros(len(targets), dtype=int) if whole.classes is None else targets
-    if not covers(unseen, strata, np.ones(len(targets))):
-        return None
-    output = unseen_output(whole, X, unseen)
-    return output[:, 0] if whole.classes is None else output
-
-
 def squared_errors(ensemble: Ensemble, X: Table, truth: Array, unseen: Array | None) -> Array:
     """An ensemble's squared error on each row, as estimated from the row's `unseen` members.
 
