@@ -75,3 +75,15 @@ def check_classes(classes: ArrayLike | None, y: Array | None, n_classes: int) ->
         )
         raise ValueError(f"y has {found} and predictions has {n_classes}; {remedy}")
     return labels
+
+
+def rarest_in_group(labels: Array, group_of: Array) -> Array:
+    """The rarest class of each group, as its rank from the rarest. Groups are numbered from 0.
+
+    Stratifying groups by it spreads a rare class over the parts of a split.
+    """
+    _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    rarity = np.argsort(np.argsort(counts, kind="stable"))
+    rarest = np.full(group_of.max() + 1, len(counts))
+    np.minimum.at(rarest, group_of, rarity[classes])
+    return rarest

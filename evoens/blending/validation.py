@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from evoens._targets import rarest_in_group
 from evoens._types import Array
 from evoens.blending.method import BEST_SINGLE, Method, rivals
 from evoens.pool import Pool
@@ -16,12 +17,10 @@ ENOUGH_OF_A_CLASS = 1_000
 def assign_folds(pool: Pool, groups: Array | None, n_folds: int, rng: np.random.Generator) -> Array:
     """Each row's fold. Whole groups are dealt out in turn, sorted by their rarest class."""
     group = np.arange(pool.n_rows) if groups is None else groups
-    rarity = np.zeros(pool.n_rows, dtype=int)
     if pool.classes is not None:
         counts = np.bincount(pool.targets, minlength=2)
-        rarity = counts.argsort(kind="stable").argsort()[pool.targets]
         n_folds = min(n_folds, np.sort(counts)[-2])  # so that each fold can hold two classes
-    rarest = pd.Series(rarity).groupby(group).min().to_numpy()
+    rarest = rarest_in_group(np.zeros(pool.n_rows) if pool.classes is None else pool.targets, group)
     order = np.lexsort([rng.permutation(len(rarest)), rarest])
     return np.asarray(order.argsort() % max(n_folds, 1))[group]
 

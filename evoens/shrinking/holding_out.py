@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from evoens._targets import rarest_in_group
 from evoens._types import Array
 
 
@@ -29,11 +30,9 @@ def hold_out(
     counts towards the rarest stratum among its rows, so that rare classes reach both sides.
     """
     if groups is not None:
-        _, stratum, counts = np.unique(strata, return_inverse=True, return_counts=True)
-        rarity = np.argsort(np.argsort(counts, kind="stable"))[stratum]
+        stratum = np.unique(strata, return_inverse=True)[1]
         group = np.unique(groups, return_inverse=True)[1]
-        rarest = pd.Series(rarity).groupby(group).min().to_numpy()
-        held_groups = hold_out(rarest, rng, share=share)[group]
+        held_groups = hold_out(rarest_in_group(stratum, group), rng, share=share)[group]
         # A class that only ever shares groups with a rarer one may have lost all its rows.
         lost = ~np.isin(stratum, stratum[~held_groups])
         return held_groups & ~np.isin(group, group[lost])

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from evoens._targets import rarest_in_group
 from evoens._types import Array
 from evoens.datasets import Dataset
 from evoens.studies.description import Study
@@ -102,15 +103,10 @@ def split_rows(study: Study, dataset: Dataset, repeat: int, fold: int) -> dict[s
 def _units(dataset: Dataset) -> tuple[Array, Array]:
     """What is shuffled, rows or whole groups: each row's unit, and each unit's stratum."""
     labels = dataset.y if dataset.task == "classification" else np.zeros(len(dataset.y))
-    _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     if dataset.groups is None:
-        return np.arange(len(classes)), classes
+        return np.arange(len(labels)), np.unique(labels, return_inverse=True)[1]
     unit_of = np.unique(dataset.groups, return_inverse=True)[1]
-    # A group counts as its rarest class, which spreads that class over the parts.
-    rarity = np.argsort(np.argsort(counts, kind="stable"))
-    strata = np.full(unit_of.max() + 1, len(counts))
-    np.minimum.at(strata, unit_of, rarity[classes])
-    return unit_of, strata
+    return unit_of, rarest_in_group(labels, unit_of)
 
 
 def _stratified(
