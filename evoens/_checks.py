@@ -1,5 +1,7 @@
 """Checks of arguments, with errors that name the argument."""
 
+import pickle
+import random
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import TypeVar
@@ -79,6 +81,11 @@ def make_rng(random_state: Seed) -> np.random.Generator:
     if random_state is not None and not isinstance(random_state, np.random.Generator):
         check_count("random_state", random_state, least=0)
     return np.random.default_rng(random_state)
+
+
+def global_random_state() -> bytes:
+    """The state of Python's and NumPy's global generators, to compare with a later one."""
+    return pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
 
 
 def unseeded(model: Model) -> list[str]:

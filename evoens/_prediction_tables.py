@@ -69,7 +69,7 @@ def _read_model(name: object, own: Any, classes: list[Any]) -> list[Array]:
     if is_table(own):
         labels = list(own.columns)
         # Columns that are not named after the classes are taken in their order.
-        if set(map(_text, labels)) == set(map(_text, classes)):
+        if set(map(label_text, labels)) == set(map(label_text, classes)):
             labels = _order(name, labels, classes)
         return [_numbers(name, own[label]) for label in labels]
     values = _numbers(name, own)
@@ -85,8 +85,8 @@ def _columns_by_model(table: Table, classes: list[Any]) -> dict[Any, list[Any]]:
     """Each model's columns, in the order of the classes."""
     columns = list(table.columns)
     if columns and all(isinstance(column, tuple) and len(column) == 2 for column in columns):
-        levels = [set(map(_text, level)) for level in zip(*columns, strict=True)]
-        classes_first = levels[0] == set(map(_text, classes)) != levels[1]
+        levels = [set(map(label_text, level)) for level in zip(*columns, strict=True)]
+        classes_first = levels[0] == set(map(label_text, classes)) != levels[1]
         pairs = [column[::-1] if classes_first else column for column in columns]
     elif len(classes) == 2:
         return _columns_for_two_classes(table, classes)
@@ -109,7 +109,7 @@ def _columns_for_two_classes(table: Table, classes: list[Any]) -> dict[Any, list
     columns, groups = list(table.columns), {}
     for column in columns:
         model, _ = _split_name(str(column), classes)
-        pair = [f"{model}_{_text(label)}" for label in classes]
+        pair = [f"{model}_{label_text(label)}" for label in classes]
         if column in pair and set(pair) <= set(columns):
             if _sum_to_one(table, pair):
                 groups[model] = pair
@@ -137,36 +137,37 @@ def _check_every_class(pairs: list[tuple[str, Any]], classes: list[Any]) -> None
             if (model, label) not in found:
                 raise ValueError(
                     f"y has {len(classes)} classes, so each model needs a column for each, named "
-                    f"model_class, and there is no '{model}_{_text(label)}'; for values, pass "
+                    f"model_class, and there is no '{model}_{label_text(label)}'; for values, pass "
                     "task='regression'"
                 )
 
 
 def _split_name(column: str, classes: list[Any]) -> tuple[str, Any]:
     """The model and the class in a name like "forest_yes"; the class is None if it has none."""
-    endings = [(f"_{text}", label) for label in classes for text in (_text(label), label)]
+    endings = [(f"_{text}", label) for label in classes for text in (label_text(label), label)]
     matches = [(ending, label) for ending, label in endings if column.endswith(ending)]
     ending, label = max(matches, key=lambda match: len(match[0]), default=("", None))
     return column.removesuffix(ending), label
 
 
-def _text(label: object) -> str:
+def label_text(label: object) -> str:
+    """A class as a column's name spells it, where 1.0 is 1."""
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def _order(name: object, labels: Any, classes: list[Any]) -> list[Any]:
     """A model's column labels, in the order of the classes."""
-    by_text = {_text(label): label for label in labels}
+    by_text = {label_text(label): label for label in labels}
     if not classes:
         return sorted(labels)
-    if len(classes) == 2 and list(by_text) == [_text(classes[1])]:
+    if len(classes) == 2 and list(by_text) == [label_text(classes[1])]:
         return list(labels)
-    if set(by_text) != set(map(_text, classes)):
+    if set(by_text) != set(map(label_text, classes)):
         raise ValueError(
             f"model {name!r} has columns for {list(labels)}, and the classes are {classes}; "
             "if y lacks a class, name them all with classes="
         )
-    return [by_text[_text(label)] for label in classes]
+    return [by_text[label_text(label)] for label in classes]
 
 
 def _numbers(name: object, column: Table) -> Array:

@@ -9,11 +9,10 @@ from scipy.special import expit, softmax
 from evoens._checks import check_count
 from evoens._ties import ROUNDING
 from evoens._types import Array
-from evoens.measures import METRICS, Metric
 from evoens.measures.constraints import Constraints
 from evoens.measures.evaluator import ObjectiveEvaluator
 from evoens.measures.losses import LossLike
-from evoens.measures.objectives import Objective, Objectives, check_costs
+from evoens.measures.objectives import Objective, Objectives, check_costs, metric_of
 from evoens.operators.weights import Logits, SparseWeights
 from evoens.pool import Pool, check_pool, encode
 from evoens.problems.base import Crossover, Mutation
@@ -288,7 +287,7 @@ class ROCOptimisation(PoolProblem):
         for i, objective in enumerate(objectives):
             if objective.function is None and objective.name in rates:
                 columns[:, i] = rates[objective.name]
-            elif metric := _as_metric(objective):
+            elif metric := metric_of(objective):
                 is_positive = (self._positives > 0).astype(int)
                 measure = metric.bind(is_positive, self.pool.sample_weight, np.arange(2))
                 predictions = called.astype(float) if metric.reads_labels else scores.clip(0, 1)
@@ -301,9 +300,3 @@ class ROCOptimisation(PoolProblem):
             )
             columns[:, further] = evaluator.values(weights, genomes)
         return columns
-
-
-def _as_metric(objective: Objective) -> Metric | None:
-    if objective.function is None:
-        return Metric(objective.name) if objective.name in METRICS else None
-    return objective.function if isinstance(objective.function, Metric) else None

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import sklearn
+from searchkit import WeightedSelection
 from sklearn import metrics
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
@@ -12,7 +13,7 @@ from studykit import assert_same, make_data, run_and_watch, run_clean
 
 from evoens import Metric, Objective, Pool, prune
 from evoens.measures import member_errors, score
-from evoens.operators import Box, Product, Subset
+from evoens.operators import Box, Subset
 from evoens.problems import Problem
 from evoens.studies import compare, load_fronts, load_model, run_study
 
@@ -178,18 +179,6 @@ def test_a_problem_that_fits_members_is_scored_by_them_or_says_why_not(tmp_path,
     assert points["error"].notna().all()
     assert np.isnan(results["accuracy"][1])
     assert "has no test scores of a model: its problem needs a decode" in capsys.readouterr().err
-
-
-class WeightedSelection(Problem):
-    objectives = ("error", "cost", "balanced_accuracy")
-
-    def __init__(self, pool):
-        self.pool = pool
-        self.space = Product(kept=Subset(len(pool)), weight=Box(0.01, 1, len(pool)))
-
-    def evaluate(self, genomes):
-        part = self.space.split(genomes)
-        return score(self.pool, self.objectives, part["kept"] * part["weight"])
 
 
 def test_a_problem_that_has_no_decode_still_has_a_front_on_test_rows(tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from evoens._prediction_tables import label_text
 from evoens._types import Array, Task
 from evoens.pool import Pool
 
@@ -55,11 +56,7 @@ def select_models(predictions: Any, weights: pd.Series, classes: Array | None) -
 def class_columns(name: str, classes: Array | None) -> list[str]:
     """What a table calls a model's column for each class."""
     labels = [] if classes is None else classes.tolist()
-    return [f"{name}_{_text(label)}" for label in labels]
-
-
-def _text(label: object) -> str:
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+    return [f"{name}_{label_text(label)}" for label in labels]
 
 
 def _model_in_table(table: Any, name: str, classes: Array | None) -> Array | None:
@@ -69,7 +66,7 @@ def _model_in_table(table: Any, name: str, classes: Array | None) -> Array | Non
         if isinstance(column, tuple):  # the model and the class, in either order
             label = column[-1] if str(column[0]) == name else column[0]
             if name in map(str, column):
-                columns[f"{name}_{_text(label)}"] = column
+                columns[f"{name}_{label_text(label)}"] = column
         else:
             columns[str(column)] = column
             columns.setdefault(str(column).removesuffix(".0"), column)

@@ -115,6 +115,13 @@ def check_objective(objective: ObjectiveLike) -> Objective:
     )
 
 
+def metric_of(objective: Objective) -> Metric | None:
+    """The metric that an objective is, if it is one."""
+    if objective.function is None and objective.name in METRICS:
+        return Metric(objective.name)
+    return objective.function if isinstance(objective.function, Metric) else None
+
+
 def is_named(name: str) -> bool:
     """Whether a name stands for an objective."""
     return name in OBJECTIVES or is_metric_name(name)

@@ -232,8 +232,7 @@ def speed_up(scorer: Scorer) -> Scorer:
 def check_pairs(n_members: int, matrices: float) -> None:
     """Refuse work that holds this many (members, members) matrices if memory cannot."""
     n_bytes = int(matrices * 8 * n_members**2)
-    if n_bytes > 2**24:  # asking the system costs more than a small matrix does
-        check_memory(f"the matrices of all pairs of {n_members:,} members", n_bytes)
+    check_memory(f"the matrices of all pairs of {n_members:,} members", n_bytes)
 
 
 def blocks(shape: tuple[int, ...]) -> list[slice]:

@@ -1,7 +1,5 @@
 """A contract check that the author of a pruner can run."""
 
-import pickle
-import random
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from evoens._checks import look_up, make_rng
+from evoens._checks import global_random_state, look_up, make_rng
 from evoens._types import Array, Seed, Task
 from evoens.pool import Pool, check_pool
 from evoens.pruners.catalogue import METHODS
@@ -68,9 +66,9 @@ def _faults(
             return prune(on, method, size, random_state=seed, **options)
 
     entry, _ = prepare(pool, method, options.get("loss"), {})
-    global_state = _global_state()
+    global_state = global_random_state()
     weights = run(pool)
-    if _global_state() != global_state:
+    if global_random_state() != global_state:
         yield "draws from a global random generator; use the rng that it is given"
     kept = np.count_nonzero(weights)
     if entry.needs_size and kept > size:
@@ -84,10 +82,6 @@ def _faults(
     for unit in _UNITS if pool.task == "regression" else ():
         if not np.allclose(weights, run(_in_units(pool, unit)), atol=1e-6):
             yield f"gives other weights when the target is multiplied by {unit:.0e}"
-
-
-def _global_state() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
 
 
 def _in_units(pool: Pool, unit: float) -> Pool:

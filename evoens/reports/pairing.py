@@ -13,7 +13,7 @@ from evoens._ties import merge_ties
 from evoens._types import Array
 from evoens.fronts.comparison import INDICATORS
 from evoens.measures import METRICS
-from evoens.plots.tables import choose_metric
+from evoens.plots.tables import choose_metric, without_notes
 from evoens.reports.significance import (
     ALPHA,
     CorrectedTTest,
@@ -149,8 +149,7 @@ def settings(
 
     Indicators that were scaled apart, as the column `basis` tells, are settings of their own.
     """
-    results = results.copy(deep=False)
-    results.attrs = {}  # pandas would copy them in every operation
+    results = without_notes(results)
     names = [*["dataset"] * by_dataset, "pool"]
     if metric in INDICATORS and "basis" in results and results["basis"].nunique() > 1:
         names.append("basis")

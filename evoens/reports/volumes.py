@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from evoens.fronts import indicators
+from evoens.plots.tables import CELL
 
-CELL = ["dataset", "pool", "repeat", "fold", "method", "size", "run"]
 ALIKE = ["objectives", "shared_pool", "basis"]
 
 

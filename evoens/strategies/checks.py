@@ -1,12 +1,10 @@
 """A contract check that the author of a strategy can run."""
 
-import pickle
-import random
 from collections.abc import Iterator
 
 import numpy as np
 
-from evoens._checks import check_count, draw_seed, make_rng
+from evoens._checks import check_count, draw_seed, global_random_state, make_rng
 from evoens._types import Array, Seed
 from evoens.measures import Constraint, Objective
 from evoens.operators import Box, Space, Subset
@@ -66,11 +64,11 @@ def check_strategy(
 
 
 def _faults(strategy: StrategyLike, problem: Problem, evaluations: int, seed: int) -> Iterator[str]:
-    checked, steps, before = CheckedProblem(problem), [], _global_state()
+    checked, steps, before = CheckedProblem(problem), [], global_random_state()
     result = search(
         problem, strategy, evaluations, random_state=seed, callback=lambda r: steps.append(r)
     )
-    if _global_state() != before:
+    if global_random_state() != before:
         yield "draws from a global random generator, or seeds one; use the rng given"
     if result.evaluations != evaluations:
         yield f"spends {result.evaluations} evaluations of a budget of {evaluations}"
@@ -89,10 +87,6 @@ def _faults(strategy: StrategyLike, problem: Problem, evaluations: int, seed: in
         resumed = search(problem, strategy, 1, random_state=seed + 1, initial=start)
         if not np.allclose(resumed.archive.values[:1].ravel().tolist() or np.nan, result.values[0]):
             yield "ignores the initial genomes; begin with budget.first_genomes(n, rng)"
-
-
-def _global_state() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
 
 
 def _same(a: Result, b: Result) -> bool:

@@ -11,21 +11,15 @@ import numpy as np
 from evoens._checks import check_name
 from evoens._types import Array, Model
 from evoens.datasets import Dataset
-from evoens.measures import METRICS, Metric, Objective
+from evoens.measures import Metric, Objective
 from evoens.measures.evaluator import ObjectiveEvaluator
+from evoens.measures.objectives import metric_of
 from evoens.models import Ensemble
 from evoens.pool import Pool
 from evoens.strategies import Result
 from evoens.studies.pools import Members
 from evoens.studies.splits import PARTS
 from evoens.studies.trials import Trial
-
-
-def metric_of(objective: Objective) -> Metric | None:
-    """The metric that an objective is, if it is one."""
-    if objective.function is None and objective.name in METRICS:
-        return Metric(objective.name)
-    return objective.function if isinstance(objective.function, Metric) else None
 
 
 def predicted_labels(probabilities: Array, threshold: float | None, positive: int) -> Array:

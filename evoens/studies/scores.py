@@ -16,13 +16,14 @@ from evoens.measures import MEASURES, METRICS, OBJECTIVES, Loss, Metric, Objecti
 from evoens.measures.evaluator import ObjectiveEvaluator
 from evoens.measures.foreign import is_from_sklearn
 from evoens.measures.metrics import is_metric_name
+from evoens.measures.objectives import metric_of
 from evoens.measures.ranking import OneAgainstRest
 from evoens.pool import Pool
 from evoens.studies.changes import without_digests
 from evoens.studies.description import name_of
 from evoens.studies.imports import resolve
 from evoens.studies.methods import READ_THE_LOSS
-from evoens.studies.outcomes import Answer, Outcome, metric_of, predicted_labels
+from evoens.studies.outcomes import Answer, Outcome, predicted_labels
 from evoens.studies.scope import Scope
 
 MEASURED_ROWS = ("test", "validation", "training", "out_of_bag")
