@@ -2,13 +2,13 @@
 
 import re
 import time
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 import lightgbm
 import numpy as np
 import pandas as pd
-import xgboost
 from sklearn import datasets
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -22,9 +22,13 @@ GENERATED = {
     "friedman": lambda: datasets.make_friedman1(6000, noise=1.0, random_state=0),
     "quick": lambda: datasets.make_classification(400, 5, random_state=0),
 }
+BOOSTER = {"n_estimators": 300, "learning_rate": 0.05, "verbose": -1}
 LARGE_MODELS = {
     "forest": (RandomForestClassifier, RandomForestRegressor),
-    "xgboost": (xgboost.XGBClassifier, xgboost.XGBRegressor),
+    "booster": (
+        partial(lightgbm.LGBMClassifier, **BOOSTER),
+        partial(lightgbm.LGBMRegressor, **BOOSTER),
+    ),
 }
 
 
@@ -56,11 +60,11 @@ def split(name, seed):
 
 
 def fit_large(name, seed, kind):
-    """A model of 100 trees with its library's defaults, and the CPU-seconds of its fit."""
+    """A default random forest or a LightGBM of 300 rounds, and the CPU-seconds of its fit."""
     data = split(name, seed)
     X, y = data.training
-    model = LARGE_MODELS[kind][not data.n_classes](n_estimators=100, n_jobs=1, random_state=seed)
-    if categories := list(X.select_dtypes("category")):
+    model = LARGE_MODELS[kind][not data.n_classes](n_jobs=1, random_state=seed)
+    if kind == "forest" and (categories := list(X.select_dtypes("category"))):
         encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
         columns = make_column_transformer((encoder, categories), remainder="passthrough")
         model = make_pipeline(columns, model)

@@ -238,7 +238,7 @@ class SplitSelection(BinnedSplitSelection):
     def _bind(self, objective: Objective) -> Callable[[TreeSumCandidate], float]:
         function, rows = objective.function, self._rows
         if function is None:
-            units = 2 * rows.scale**2 if rows.link == "identity" else 1
+            units = 1 if rows.family.classifies else 2 * rows.scale**2
             named: dict[str, Callable[[TreeSumCandidate], float]] = {
                 "error": lambda candidate: units * candidate._fit.loss(),
                 "size": lambda candidate: max(1, candidate._fit.n_leaves),

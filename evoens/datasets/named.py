@@ -51,6 +51,12 @@ NAMED: Mapping[str, Named] = BUILT_IN | {
     "sonar": Named("Sonar returns from mines and rocks", (208, 60), 40, {"Mine": "M", "Rock": "R"}),
     "abalone": Named("Rings of abalone shells, regression", (4177, 8), 183, task="regression"),
     "adult": Named("Census income", (48842, 14), 1590),
+    "bike": Named("Hourly bicycle rentals, regression", (17379, 12), task="regression"),
+    "credit_default": Named("Credit card defaults in Taiwan, a sample", (20000, 23)),
+    "diamonds": Named("Prices of diamonds, a sample, regression", (20000, 9), task="regression"),
+    "house_sales": Named(
+        "House prices in King County, a sample, regression", (20000, 18), task="regression"
+    ),
     "letter": Named("Letter recognition, 26 classes", (20000, 16), 6),
     "magic": Named("MAGIC gamma telescope", (19020, 10), 1120),
     "spambase": Named("Spam e-mail", (4601, 57), 44),

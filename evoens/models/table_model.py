@@ -12,6 +12,8 @@ from scipy import sparse
 from evoens._types import Array, Table
 from evoens.models.tree_sum import LEAF, TreeSum
 
+UNSEEN = -1  # the code of a category that a model does not list
+
 
 @dataclass(frozen=True, eq=False)
 class TableModel:
@@ -24,12 +26,15 @@ class TableModel:
     names : tuple of str, optional
         The names of the columns.
     categories : dict of int to tuple
-        For each text or category column, its values in the order of their codes. In any other
-        column, a category split lists the numbers themselves.
+        For each text or category column, its values in the order of their codes, with None in
+        the place of one that was too rare to learn from. In any other column, a category split
+        lists the numbers themselves.
     classes : ndarray, optional
         The labels; None for regression.
     threshold : float
         Of two classes, the second is predicted where its probability is above this.
+    had_gaps : tuple of int
+        The category columns in which the fit met missing values.
     """
 
     trees: TreeSum
@@ -37,6 +42,7 @@ class TableModel:
     categories: Mapping[int, tuple[Any, ...]] = field(default_factory=dict)
     classes: Array | None = None
     threshold: float = 0.5
+    had_gaps: tuple[int, ...] = ()
 
     def predict(self, X: Table) -> Array:
         """Predict probabilities or values, reading only the columns that the trees test.
@@ -59,18 +65,17 @@ class TableModel:
 
 
 def encode(X: Table, columns: Sequence[int], categories: Mapping[int, tuple[Any, ...]]) -> Array:
-    """Some columns as float32, with categories as codes; an unknown category is missing."""
-    with np.errstate(over="ignore"):  # past float32, infinity takes the same side of any split
-        if sparse.issparse(X):
-            X, categories = X[:, columns].toarray(), _by_place(columns, categories)
-            columns = range(len(columns))
-        if isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and not categories:
-            return X[:, columns].astype(np.float32)
-        matrix = np.empty((len(X), len(columns)), dtype=np.float32)
-        for place, column in enumerate(columns):
-            values = column_of(X, column)
-            known = categories.get(column)
-            matrix[:, place] = numbers_of(values) if known is None else _codes(values, known)
+    """Some columns as float64, with NaN for a gap, and categories as codes or `UNSEEN`."""
+    if sparse.issparse(X):
+        X, categories = X[:, columns].toarray(), _by_place(columns, categories)
+        columns = range(len(columns))
+    if isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and not categories:
+        return X[:, columns].astype(float)
+    matrix = np.empty((len(X), len(columns)))
+    for place, column in enumerate(columns):
+        values = column_of(X, column)
+        known = categories.get(column)
+        matrix[:, place] = numbers_of(values) if known is None else _codes(values, known)
     return matrix
 
 
@@ -141,15 +146,15 @@ def trees_with_bias(trees: TreeSum) -> list[tuple[int, int | None, float]]:
 
 
 def _codes(values: pd.Series, categories: tuple[Any, ...]) -> Array:
-    all_words = bool(categories) and all(isinstance(value, str) for value in categories)
+    code_of = {category: code for code, category in enumerate(categories) if category is not None}
+    all_words = bool(code_of) and all(isinstance(value, str) for value in code_of)
     if all_words and values.dtype.kind in "biuf" and values.notna().any():
         raise ValueError(
             f"column {values.name!r} holds numbers, but was fitted as text such as "
-            f"{categories[0]!r}"
+            f"{next(iter(code_of))!r}"
         )
-    code_of = {category: code for code, category in enumerate(categories)}
     places, distinct = pd.factorize(values)  # a missing value has place -1
-    codes: Array = np.array([*(code_of.get(value, np.nan) for value in distinct), np.nan])
+    codes: Array = np.array([*(code_of.get(value, UNSEEN) for value in distinct), np.nan])
     return np.asarray(codes[places])
 
 

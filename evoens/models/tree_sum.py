@@ -1,33 +1,23 @@
 """A sum of small trees under a link: the model that compression makes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, softmax
 
 from evoens._checks import check_name
 from evoens._types import Array
-
-Link: TypeAlias = Literal["identity", "logistic", "softmax"]
+from evoens.models.families import FAMILIES, Family, Link
 
 LEAF = -1  # the feature and the children of a leaf
-
-INVERSE_LINKS: dict[str, Callable[[Array], Array]] = {
-    "identity": lambda scores: scores[:, 0],
-    "logistic": lambda scores: expit(np.hstack([-scores, scores])),
-    "softmax": partial(softmax, axis=1),
-}
 
 _DTYPES = {
     "bias": np.float64,
     "roots": np.int32,
     "outputs": np.int32,
     "feature": np.int32,
-    "threshold": np.float32,
+    "threshold": np.float64,
     "missing_left": np.bool_,
     "left": np.int32,
     "right": np.int32,
@@ -44,8 +34,9 @@ class TreeSum:
 
     Parameters
     ----------
-    link : {"identity", "logistic", "softmax"}
-        For regression, two classes (the one output is the log odds of the second), or more.
+    link : {"identity", "log", "logistic", "softmax"}
+        For regression, regression of positive values (the prediction is the exponential of the
+        score), two classes (the one output is the log odds of the second), or more classes.
     n_features : int
         The number of columns of a row.
     bias : ndarray of shape (outputs,)
@@ -57,16 +48,19 @@ class TreeSum:
     feature : ndarray of shape (nodes,)
         The column that a node tests, or -1 at a leaf.
     threshold : ndarray of shape (nodes,)
-        A row goes left if its value, rounded to float32, is at most this finite float32.
+        A row goes left if its value is at most this finite number. Both are rounded to float32,
+        unless the node is in `exact`.
     missing_left : ndarray of shape (nodes,)
-        Whether NaN goes left. It is False at a category split.
+        Whether NaN goes left.
     left, right : ndarray of shape (nodes,)
         The children, as indices into the node arrays, or -1 at a leaf.
     value : ndarray of shape (nodes,)
         What a leaf adds to its tree's output; 0 at other nodes.
     categories : dict of int to tuple of int
         For each node that splits a category column, the codes that go left. Any other code goes
-        right, as does NaN, and the node's threshold is not used.
+        right, and the node's threshold is not used.
+    exact : tuple of int
+        The nodes that compare in float64, as they part values that float32 cannot tell apart.
 
     Examples
     --------
@@ -92,14 +86,22 @@ class TreeSum:
     right: Array
     value: Array
     categories: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    exact: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
-        check_name("link", self.link, INVERSE_LINKS)
+        check_name("link", self.link, FAMILIES)
         for name, dtype in _DTYPES.items():
             object.__setattr__(self, name, np.array(getattr(self, name), dtype=dtype))
+        rounded = np.isin(np.arange(len(self.threshold)), self.exact, invert=True)
+        self.threshold[rounded] = self.threshold[rounded].astype(np.float32)
 
     def __repr__(self) -> str:
         return f"TreeSum({self.n_trees} trees, {self.n_leaves} leaves, {self.link})"
+
+    @property
+    def family(self) -> Family:
+        """The link, as an object."""
+        return FAMILIES[self.link]
 
     @property
     def n_trees(self) -> int:
@@ -130,8 +132,7 @@ class TreeSum:
         ndarray of shape (rows, outputs)
             The scores before the link.
         """
-        with np.errstate(over="ignore"):  # past float32, infinity takes the right side
-            matrix = np.asarray(X, dtype=np.float32)
+        matrix = np.asarray(X, dtype=float)
         if matrix.ndim != 2 or matrix.shape[1] != self.n_features:
             raise ValueError(f"X must have shape (rows, {self.n_features}), got {matrix.shape}")
         scores = np.tile(self.bias, (len(matrix), 1))
@@ -160,10 +161,18 @@ class TreeSum:
         ndarray of shape (rows, classes) or (rows,)
             The probability of each class, or the values of a regression.
         """
-        return INVERSE_LINKS[self.link](self.decision_function(X))
+        return self.family.inverse_link(self.decision_function(X))
 
     def _goes_left(self, node: int, values: Array) -> Array:
         if node in self.categories:
-            return np.isin(values, self.categories[node])
-        is_low: Array = values <= self.threshold[node]
-        return is_low | np.isnan(values) if self.missing_left[node] else is_low
+            goes_left = np.isin(values, self.categories[node])
+        else:
+            compared = values if node in self.exact else in_float32(values)
+            goes_left = compared <= self.threshold[node]
+        return goes_left | np.isnan(values) if self.missing_left[node] else goes_left
+
+
+def in_float32(values: Array) -> Array:
+    """Values as most splits compare them. Past float32, infinity takes the same side of any."""
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)

@@ -56,12 +56,12 @@ def consult_labels(
     judged = pilot.on(labelled)
 
     exponent = 1.0
-    if rows.link != "identity":
+    if rows.family.name != "identity":
         slope, offsets = _calibrate(judged)
-        if np.ptp(offsets) > _MAX_OFFSET * slope and rows.link == "logistic":
+        if np.ptp(offsets) > _MAX_OFFSET * slope and rows.family.name == "logistic":
             return Advice()  # the large model favours a class, but hid that by memorising
         exponent = _matching_exponent(pilot, slope)
-    if rows.link == "softmax":
+    if rows.family.name == "softmax":
         return Advice(exponent)  # a booster for each class would cost more than the search
 
     with threadpool_limits(1, "blas"):  # so that sums round alike, whatever the cores
@@ -72,7 +72,7 @@ def consult_labels(
     )
     trust = np.interp(denoised_error / max(pilot_error, 1e-30), (_TRUSTED, _DISTRUSTED), (1, 0))
     noise = 0.0
-    if rows.link == "identity":
+    if rows.family.name == "identity":
         total_error = float(labelled.weights @ np.square(labelled.targets[0]))
         noise = min(denoised_error, pilot_error, total_error) / max(total_error, 1e-30)
     return Advice(exponent, denoised[None], float(trust), noise)
@@ -89,7 +89,7 @@ def sharpened(rows: BinnedRows, exponent: float) -> BinnedRows:
 
 def _as_targets(y: Array, rows: BinnedRows) -> Array:
     classes = np.arange(max(2, len(rows.targets)))
-    return rows.as_targets(y if rows.link == "identity" else y[:, None] == classes)
+    return rows.as_targets(y if rows.family.name == "identity" else y[:, None] == classes)
 
 
 def _fit_pilot(rows: BinnedRows, n_real: int, rng: np.random.Generator) -> SumFit:
@@ -150,7 +150,7 @@ def _denoise(
     boosted, boosted_held = _cross_fit(
         lambda training, held: boost(training, held, rng).on(rows).scores[0], labelled, fold
     )
-    if rows.link == "logistic":
+    if rows.family.name == "logistic":
         return expit(boosted), expit(boosted_held)
     smoothed, smoothed_held = _cross_fit(partial(smooth, rows=rows), labelled, fold)
     step, residual = smoothed_held - boosted_held, labelled.targets[0] - boosted_held
@@ -172,13 +172,13 @@ def _cross_fit(
 
 
 def _predict(score: Array, rows: BinnedRows) -> Array:
-    return score if rows.link == "identity" else np.asarray(expit(score))
+    return score if rows.family.name == "identity" else np.asarray(expit(score))
 
 
 def _class_scores(fit: SumFit) -> Array:
     scores = np.array(fit.scores, dtype=float)
-    return np.vstack([-scores / 2, scores / 2]) if fit.rows.link == "logistic" else scores
+    return np.vstack([-scores / 2, scores / 2]) if fit.rows.family.name == "logistic" else scores
 
 
 def _probabilities(rows: BinnedRows) -> Array:
-    return np.vstack([1 - rows.targets, rows.targets]) if rows.link == "logistic" else rows.targets
+    return np.vstack([1 - rows.targets, rows.targets]) if rows.family.name == "logistic" else rows.targets

@@ -35,7 +35,7 @@ class TableCoding:
         check_memory("the rows, as dense numbers,", 4 * X.shape[0] * len(use.read))
         self._fills: dict[int, float] = {}  # these two go by place in the matrix
         self._codes: dict[int, Array] = {}
-        self.matrix = encode(X, use.read, self.categories)
+        self.matrix = encode(X, use.read, self.categories).astype(np.float32)
         for place, column in enumerate(use.read):
             values = self.matrix[:, place]
             if column in use.fills:

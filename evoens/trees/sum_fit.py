@@ -9,9 +9,10 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from evoens._types import Array
+from evoens.models.families import bounded
 from evoens.models.tree_sum import LEAF
 from evoens.trees import split_kernels as kernels
-from evoens.trees.binned_rows import BinnedRows, LogLoss, SquaredLoss, bounded
+from evoens.trees.binned_rows import BinnedRows, OutputLoss
 from evoens.trees.binned_tree import MAX_TREE_LEAVES, BinnedTree
 
 JOINT_TREES = 6  # refitted at once; the cost grows with the square of this
@@ -26,7 +27,7 @@ class SumFit:
         self.outputs = range(len(bias))
         self.scores: list[Array] = [np.empty(0)] * len(bias)
         self._exponentials = self.scores.copy()
-        self._losses: dict[int, LogLoss | SquaredLoss] = {}
+        self._losses: dict[int, OutputLoss] = {}
         self._derivatives: dict[int, tuple[Array, Array]] = {}
         self._stale = set(self.outputs)
         self.settle()
@@ -35,10 +36,7 @@ class SumFit:
     def constant(cls, rows: BinnedRows) -> Self:
         """The best model with no tree."""
         mean = np.average(rows.targets, axis=1, weights=rows.weights.astype(float))
-        if rows.link == "identity":
-            return cls(rows, mean)
-        mean = mean.clip(1e-7, 1 - 1e-7)
-        return cls(rows, np.log(mean / (1 - mean) if rows.link == "logistic" else mean))
+        return cls(rows, rows.family.link(mean))
 
     def copy(self) -> Self:
         """A twin to edit. It shares the trees and the arrays of rows, which are never changed."""
@@ -90,7 +88,7 @@ class SumFit:
         self._stale.clear()
 
     def loss(self, penalised: bool = True) -> float:
-        """The mean log loss, or half the mean squared error, with the ridge penalty."""
+        """The family's mean loss, with the ridge penalty."""
         rows = self.rows
         losses = self.loss_in(0).of_rows(self.scores[0])
         for output in self.outputs[1:]:
@@ -99,18 +97,17 @@ class SumFit:
         penalty = rows.ridge / 2 * sum(tree.value @ tree.value for tree in trees)
         return float((losses.sum(dtype=float) + penalty) / rows.weights.sum(dtype=float))
 
-    def loss_in(self, output: int) -> LogLoss | SquaredLoss:
+    def loss_in(self, output: int) -> OutputLoss:
         """The loss as a function of one output's score."""
         if output not in self._losses:
-            target, weight = self.rows.targets[output], self.rows.weights
-            if self.rows.link == "identity":
-                self._losses[output] = SquaredLoss(target, weight)
-            else:
-                others = np.full_like(weight, self.rows.link == "logistic")
-                for other in self.outputs:
-                    if other != output:
-                        others += self._exponentials[other]
-                self._losses[output] = LogLoss(target, weight, others)
+            rows = self.rows
+            others = np.full_like(rows.weights, not rows.family.couples_outputs)
+            for other in self.outputs:
+                if other != output:
+                    others += self._exponentials[other]
+            self._losses[output] = OutputLoss(
+                rows.family, rows.targets[output], rows.weights, others
+            )
         return self._losses[output]
 
     def derivatives(self, output: int) -> tuple[Array, Array]:
@@ -122,7 +119,7 @@ class SumFit:
         """Each row's weight and weighted target, to fit one tree while the others are fixed."""
         tree = self.trees[key]
         gradient, hessian = self.derivatives(tree.output)
-        weight = self.loss_in(tree.output).cautious_curvature(gradient, hessian)
+        weight = self.rows.family.cautious_curvature(gradient, hessian, self.rows.weights)
         own = np.zeros_like(weight)
         kernels.add_leaf_values(own, tree.leaf, tree.value.astype(np.float32))
         return weight, weight * own - gradient
@@ -183,7 +180,7 @@ class SumFit:
         self.scores[output] = score
         self._stale.add(output)
         self._derivatives = {}
-        if self.rows.link == "softmax":
+        if self.rows.family.couples_outputs:
             self._exponentials[output] = np.exp(bounded(score))
             self._losses = {key: loss for key, loss in self._losses.items() if key == output}
 

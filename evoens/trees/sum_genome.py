@@ -71,6 +71,7 @@ def decode(genome: Array, rows: BinnedRows) -> SumFit:
 def to_tree_sum(fit: SumFit) -> TreeSum:
     """The same model on raw rows, in the units of the target."""
     rows = fit.rows
+    offset, factor = rows.family.score_units(rows.centre, rows.scale)
     nodes: list[tuple[int, float, bool, int, int, float]] = []
     categories: dict[int, tuple[int, ...]] = {}
     roots = []
@@ -81,7 +82,7 @@ def to_tree_sum(fit: SumFit) -> TreeSum:
         weight_under = weight_before[tree.end] - weight_before[:-1]
         for node, feature in enumerate(tree.feature):
             if feature == LEAF:
-                nodes.append((LEAF, 0.0, False, LEAF, LEAF, tree.value[node] * rows.scale))
+                nodes.append((LEAF, 0.0, False, LEAF, LEAF, tree.value[node] * factor))
                 continue
             bins = rows.binning.columns[feature]
             mask, left, right = _oriented(tree, node, rows, weight_under)
@@ -93,9 +94,9 @@ def to_tree_sum(fit: SumFit) -> TreeSum:
             nodes.append((bins.column, threshold, missing_left, root + left, root + right, 0.0))
     feature, thresholds, missing, lefts, rights, value = np.reshape(nodes, (-1, 6)).T
     return TreeSum(
-        rows.link,
+        rows.family.name,
         rows.binning.n_features,
-        fit.bias * rows.scale + rows.centre,
+        fit.bias * factor + offset,
         np.array(roots),
         np.array([tree.output for tree in fit.trees.values()]),
         feature,

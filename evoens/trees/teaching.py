@@ -10,14 +10,13 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from evoens._checks import draw_seed
 from evoens._types import Array, Model
 from evoens.models import Ensemble
-from evoens.models.tree_sum import Link
+from evoens.models.families import Family, usual_family
 from evoens.trees import synthetic
 from evoens.trees.binned_rows import BinnedRows
 from evoens.trees.binning import MAX_MAGNITUDE, Binning, as_float32
 
 Teacher: TypeAlias = Callable[[Array], Array]
 
-RIDGE = {"identity": 3.0, "logistic": 0.7, "softmax": 0.2}  # in rows of weight 1
 _FULL_RIDGE_ROWS = 2000  # with fewer real rows the ridge shrinks too, lest it flatten the model
 _SYNTHETIC_ROWS = 40_000
 _MAX_TARGETS = 4_000_000  # synthetic rows times classes
@@ -34,13 +33,15 @@ def make_rows(
     categorical: Collection[int],
     teacher: Teacher | None,
     rng: np.random.Generator,
+    family: Family | None = None,
 ) -> BinnedRows:
     """The rows of X with `prediction` as their target, and synthetic ones if there is a teacher.
 
     A synthetic row has the weight of the real row that it starts from.
     """
     rounded = as_float32(X)
-    link, centre, scale = _choose_link(prediction, weights)
+    family = family or usual_family(prediction)
+    centre, scale = family.units(prediction, weights)
     targets = (prediction.reshape(len(X), -1) - centre) / scale
     helper = _fit_helper(rounded, targets, rng)
     binning = Binning(rounded, categorical, helper, targets)
@@ -51,10 +52,10 @@ def make_rows(
         taught = (ask(teacher, new).reshape(len(new), -1) - centre) / scale
         bins = np.hstack([bins, binning.transform(new)])
         targets, weights = np.vstack([targets, taught]), np.append(weights, weights[starts])
-    outputs = np.ascontiguousarray(targets.T[1:] if link == "logistic" else targets.T, np.float32)
-    ridge = RIDGE[link] * min(1, len(X) / _FULL_RIDGE_ROWS)
+    outputs = np.ascontiguousarray(targets.T[0 if family.couples_outputs else -1 :], np.float32)
+    ridge = family.ridge * min(1, len(X) / _FULL_RIDGE_ROWS)
     return BinnedRows(
-        binning, bins, outputs, weights.astype(np.float32), link, ridge, centre, scale
+        binning, bins, outputs, weights.astype(np.float32), family, ridge, centre, scale
     )
 
 
@@ -69,16 +70,6 @@ def ask(teacher: Teacher, X: Array) -> Array:
     if not np.isfinite(prediction).all():
         raise ValueError("the model predicted NaN or infinity, so it cannot be imitated")
     return prediction
-
-
-def _choose_link(prediction: Array, weights: Array) -> tuple[Link, float, float]:
-    """The link, and the centre and scale that make a regression's targets standard."""
-    if prediction.ndim == 2:
-        return "logistic" if prediction.shape[1] == 2 else "softmax", 0.0, 1.0
-    centre = float(np.average(prediction, weights=weights))
-    largest = np.abs(prediction - centre).max() or 1.0  # squares may overflow or vanish
-    variance = np.average(np.square((prediction - centre) / largest), weights=weights)
-    return "identity", centre, float(largest * np.sqrt(variance)) or 1.0
 
 
 def _fit_helper(X: Array, targets: Array, rng: np.random.Generator) -> Model:
