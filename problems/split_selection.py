@@ -24,7 +24,7 @@ from evoens.problems.split_selection_base import BinnedSplitSelection
 from evoens.trees import sum_genome, sum_variation
 from evoens.trees.binning import check_category_codes
 from evoens.trees.sum_fit import SumFit
-from evoens.trees.teaching import ask, make_rows
+from evoens.trees.teaching import Columns, ask, make_rows
 
 _SIZE_STEP = 0.3  # the spread of a child's size around its parent's, on a log scale
 
@@ -127,7 +127,7 @@ class SplitSelection(BinnedSplitSelection):
             if len(self.classes) < 2:
                 raise ValueError("y must hold at least two classes")
         teacher, rng = None if model is None else self._ask_model, make_rng(random_state)
-        rows = make_rows(self._X, self._wanted, self._weights, categorical, teacher, rng)
+        rows = make_rows(self._X, self._wanted, self._weights, Columns(categorical), teacher, rng)
         super().__init__(rows, max_leaves)
         self.evaluate(super().sample(1, rng))  # to refuse an unknown objective now
 

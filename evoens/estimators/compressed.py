@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from evoens._types import Array, Model, Table, Task
+from evoens._types import Array, Table, Task
 from evoens.estimators.compressed_base import CompressedEstimator
+from evoens.shrinking.large_model import decide
 
 _SHARED_DOCSTRING = """
 
@@ -81,8 +81,6 @@ class CompressedClassifier(ClassifierMixin, CompressedEstimator):
     )
 
     _task: ClassVar[Task] = "classification"
-    _default_estimator: ClassVar[Model] = RandomForestClassifier
-    _default_metric = "brier"
 
     @property
     def classes_(self) -> Array:
@@ -117,10 +115,8 @@ class CompressedClassifier(ClassifierMixin, CompressedEstimator):
         ndarray of shape (rows,)
             The labels.
         """
-        probabilities = self._predict(X)
-        if len(self.classes_) == 2:
-            return self.classes_.take(probabilities[:, 1] > self._small.model.threshold)
-        return np.asarray(self.classes_[probabilities.argmax(axis=1)])
+        decisions = decide(self._predict(X), self._small.model.threshold)
+        return self.classes_.take(decisions)
 
 
 class CompressedRegressor(RegressorMixin, CompressedEstimator):
@@ -131,8 +127,6 @@ class CompressedRegressor(RegressorMixin, CompressedEstimator):
     )
 
     _task: ClassVar[Task] = "regression"
-    _default_estimator: ClassVar[Model] = RandomForestRegressor
-    _default_metric = "squared"
 
     def predict(self, X: Table) -> Array:
         """Predict values.

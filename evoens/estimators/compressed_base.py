@@ -16,17 +16,22 @@ from evoens.measures.metrics import MetricLike, check_metric
 from evoens.models.export_formats import DEFAULT_NAME, format_of, write_whole
 from evoens.models.tree_sum import TreeSum
 from evoens.shrinking.budgets import Budget
+from evoens.shrinking.fitting import has_been_fitted
+from evoens.shrinking.grower import Brief
+from evoens.shrinking.guarantees import MonotonicCst, check_directions
+from evoens.shrinking.label_forest import default_model
+from evoens.shrinking.scoring import FIDELITY
 from evoens.shrinking.sizing import compress_model
 from evoens.shrinking.small_model import Rows, SmallModel
 from evoens.shrinking.trade_off import TradeOff
-from evoens.shrinking.trials import has_been_fitted
+from evoens.shrinking.trials import SQUARED_ERRORS, Question
 from evoens.shrinking.warning import warn
 
 
 class CompressedEstimator(LargeModelWrapper):
     _task: ClassVar[Task]
-    _default_estimator: ClassVar[Model]
-    _default_metric: ClassVar[str]
+    use_labels: bool | None = None  # the pickles of 0.2 have neither of these
+    monotonic_cst: MonotonicCst = None
 
     def __init__(
         self,
@@ -37,6 +42,8 @@ class CompressedEstimator(LargeModelWrapper):
         format: str | None = None,
         tolerance: float | None = None,
         metric: "MetricLike | None" = None,
+        use_labels: bool | None = None,
+        monotonic_cst: MonotonicCst = None,
         rows: Literal["training", "held_out"] = "training",
         progress: bool = False,
         random_state: Seed = None,
@@ -47,6 +54,8 @@ class CompressedEstimator(LargeModelWrapper):
         self.format = format
         self.tolerance = tolerance
         self.metric = metric
+        self.use_labels = use_labels
+        self.monotonic_cst = monotonic_cst
         self.rows = rows
         self.progress = progress
         self.random_state = random_state
@@ -54,7 +63,7 @@ class CompressedEstimator(LargeModelWrapper):
     def fit(
         self,
         X: Table,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         unlabelled: Table | None = None,
@@ -65,8 +74,9 @@ class CompressedEstimator(LargeModelWrapper):
         ----------
         X : array-like, DataFrame or sparse matrix of shape (rows, columns)
             Rows in the form that the large model takes, with any text, categories and gaps.
-        y : array-like of shape (rows,)
-            Their labels or values.
+        y : array-like of shape (rows,), optional
+            Their labels or values. A copy of a fitted model needs none, and uses them only for
+            its scores.
         sample_weight : array-like of shape (rows,), optional
             How much each row counts, in fits and in scores.
         groups : array-like of shape (rows,), optional
@@ -81,20 +91,25 @@ class CompressedEstimator(LargeModelWrapper):
         """
         budget = Budget(self.max_leaves, self.max_bytes, self.format, self.tolerance)
         check_name("rows", self.rows, ("training", "held_out"))
-        metric = self._default_metric if self.metric is None else self.metric
         if self.estimator is LEFT_OUT:
             raise ValueError("a pickle holds only the small model; set estimator= to fit again")
-        validate_data(self, X, y, skip_check_array=True)
+        copies = self._copies()
+        if y is None and not copies:
+            raise ValueError(
+                "a model of the labels requires y to be passed, but the target y is None"
+            )
+        validate_data(self, X, "no_validation" if y is None else y, skip_check_array=True)
         if unlabelled is not None:
             validate_data(self, unlabelled, reset=False, skip_check_array=True)
+        rows, given = Rows.checked(X, y, sample_weight, groups, self._task), self.estimator
+        directions = check_directions(self.monotonic_cst, rows.X)
         self._compression, self._point = compress_model(
-            self._default_estimator() if self.estimator is None else self.estimator,
-            self._task,
-            Rows.checked(X, y, sample_weight, groups, self._task),
+            default_model(self._task, rows.X) if given is None else given,
+            rows,
             unlabelled,
+            brief=Brief(copies, given is not None, directions, budget.for_file),
             budget=budget,
-            metric=check_metric(metric, self._task),
-            held_out=self.rows == "held_out",
+            question=self._question(),
             progress=self.progress,
             rng=make_rng(self.random_state),
         )
@@ -185,6 +200,20 @@ class CompressedEstimator(LargeModelWrapper):
     def _small(self) -> SmallModel:
         check_is_fitted(self)
         return self._point.small
+
+    def _copies(self) -> bool:
+        if self.use_labels not in (None, True, False):
+            raise ValueError(f"use_labels must be True, False or None, got {self.use_labels!r}")
+        return self.estimator is not None if self.use_labels is None else not self.use_labels
+
+    def _question(self) -> Question:
+        metric = None
+        if self.metric is None:
+            metric = SQUARED_ERRORS[self._task]
+        elif not (isinstance(self.metric, str) and self.metric == FIDELITY):
+            metric = check_metric(self.metric, self._task)
+        given, held_out = self.metric is not None, self.rows == "held_out"
+        return Question(self._task, metric, given, self.tolerance, held_out, self._copies())
 
     def _predict(self, X: Table) -> Array:
         small = self._small

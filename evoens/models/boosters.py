@@ -5,6 +5,8 @@ import re
 import sys
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +17,8 @@ from scipy.special import expit, softmax
 from evoens._types import Array, Model, Table, Task
 
 _CLASSIFYING = ("binary", "multi", "cross_entropy")  # how the objectives' names begin
+_FOR_EITHER_TASK = ("custom", "cross_entropy", "cross_entropy_lambda", "reg:logistic")
+_GIVE_NO_PROBABILITIES = ("custom", "cross_entropy_lambda", "binary:logitraw")
 
 
 class _Booster(ABC):
@@ -23,13 +27,18 @@ class _Booster(ABC):
     objective: str
     names: list[str] | None
     n_features_in_: int
+    category_columns: list[int]
+    may_be_monotone: bool
 
     def __init__(self, booster: Model) -> None:
         self.booster = booster
 
     @property
-    def task(self) -> Task:
-        return "classification" if self.objective.startswith(_CLASSIFYING) else "regression"
+    def tasks(self) -> tuple[Task, ...]:
+        """What it can be for, the usual task first."""
+        usual: Task = "classification" if self.objective.startswith(_CLASSIFYING) else "regression"
+        other: Task = "regression" if usual == "classification" else "classification"
+        return (usual, other) if self.objective in _FOR_EITHER_TASK else (usual,)
 
     @property
     @abstractmethod
@@ -44,15 +53,23 @@ class _Booster(ABC):
 
     def predict_proba(self, X: Table) -> Array:
         output = self.predict(X)
+        if self.objective == "custom":  # its raw scores are taken for log odds
+            output = _from_log_odds(output)
+        elif self.objective == "cross_entropy_lambda":  # an intensity
+            output = -np.expm1(-output)
         return np.column_stack([1 - output, output]) if output.ndim == 1 else output
 
 
 class _LightGBM(_Booster):
     def __init__(self, booster: Model) -> None:
         super().__init__(booster)
-        self.objective = booster.dump_model(num_iteration=1).get("objective", "custom")
+        header = booster.dump_model(num_iteration=1)
+        self.objective = header.get("objective", "custom").split()[0]
+        self.may_be_monotone = any(header.get("monotone_constraints", ()))
         names, self.n_features_in_ = booster.feature_name(), booster.num_feature()
         self.names = None if names == [f"Column_{i}" for i in range(len(names))] else names
+        infos = [header["feature_infos"].get(name, {}) for name in names]
+        self.category_columns = [i for i, info in enumerate(infos) if info.get("values")]
 
     @property
     def n_leaves(self) -> int:
@@ -62,10 +79,7 @@ class _LightGBM(_Booster):
     def categories(self, is_text: list[bool]) -> dict[int, list[Any]]:
         # LightGBM lists the categories of each such column, but not which column that is.
         lists = self.booster.pandas_categorical or []
-        infos = self.booster.dump_model(num_iteration=1)["feature_infos"]
-        has_codes = [
-            bool(infos.get(name, {}).get("values")) for name in self.booster.feature_name()
-        ]
+        has_codes = np.isin(range(len(is_text)), self.category_columns)
         for marked in (is_text, np.logical_or(is_text, has_codes)):
             if np.sum(marked) == len(lists):
                 return dict(zip(np.flatnonzero(marked).tolist(), lists, strict=True))
@@ -81,21 +95,23 @@ class _LightGBM(_Booster):
 
 
 class _XGBoost(_Booster):
-    def __init__(self, booster: Model) -> None:
+    def __init__(self, booster: Model, wrapped: bool = False) -> None:
         super().__init__(booster)
         self.objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
         self.names, self.n_features_in_ = booster.feature_names, booster.num_features()
-        # One that XGBClassifier or XGBRegressor saved stops at its best round, as they do.
-        best = booster.attr("scikit_learn") and booster.attr("best_iteration")
+        self.category_columns = [i for i, t in enumerate(booster.feature_types or []) if t == "c"]
+        self.may_be_monotone = True  # its files do not say
+        # One that XGBClassifier or XGBRegressor holds or saved stops at its best round, as they do.
+        best = (wrapped or booster.attr("scikit_learn")) and booster.attr("best_iteration")
         self._rounds = (0, int(best) + 1 if best else 0)
 
     @property
     def n_leaves(self) -> int:
-        return sum(tree.count(":leaf=") for tree in self.booster.get_dump())
+        used = self.booster[slice(*self._rounds)] if self._rounds[1] else self.booster
+        return sum(tree.count(":leaf=") for tree in used.get_dump())
 
     def categories(self, is_text: list[bool]) -> dict[int, list[Any]]:
-        columns = [i for i, kind in enumerate(self.booster.feature_types or []) if kind == "c"]
-        if not columns:
+        if not (columns := self.category_columns):
             return {}
         trees = json.loads(self.booster.save_raw("json"))["learner"]["gradient_booster"]
         if recorded := trees.get("gbtree", trees).get("model", {}).get("cats", {}).get("enc"):
@@ -117,29 +133,44 @@ class _XGBoost(_Booster):
         output = self.booster.predict(
             rows, output_margin=as_scores, validate_features=by_name, iteration_range=self._rounds
         )
-        if as_scores:
-            output = expit(output) if output.ndim == 1 else softmax(output, axis=1)
-        return np.asarray(output, dtype=float)
+        return np.asarray(_from_log_odds(output) if as_scores else output, dtype=float)
 
 
 def as_booster(model: Model) -> _Booster | None:
     """The booster that a model is or holds; None for the models of other libraries."""
-    if _is_a(model, "lightgbm", "LGBMModel"):
+    if is_a(model, "lightgbm", "LGBMModel"):
         return _LightGBM(model.booster_)
-    if _is_a(model, "xgboost", "XGBModel"):
-        return _XGBoost(model.get_booster())
-    if _is_a(model, "lightgbm", "Booster"):
+    if is_a(model, "xgboost", "XGBModel"):
+        return _XGBoost(model.get_booster(), wrapped=True)
+    if is_a(model, "lightgbm", "Booster"):
         return _LightGBM(model)
-    return _XGBoost(model) if _is_a(model, "xgboost", "Booster") else None
+    return _XGBoost(model) if is_a(model, "xgboost", "Booster") else None
 
 
 def is_bare_booster(model: Model) -> bool:
-    return _is_a(model, "lightgbm", "Booster") or _is_a(model, "xgboost", "Booster")
+    return is_a(model, "lightgbm", "Booster") or is_a(model, "xgboost", "Booster")
+
+
+def is_bare_catboost(model: Model) -> bool:
+    """Whether this is what CatBoost's `train` returns, whose `predict` gives raw scores."""
+    kinds = "CatBoostClassifier", "CatBoostRegressor", "CatBoostRanker"
+    is_wrapper = any(is_a(model, "catboost", kind) for kind in kinds)
+    return is_a(model, "catboost", "CatBoost") and not is_wrapper
+
+
+def hidden_probabilities(model: Model) -> Callable[[Table], Array] | None:
+    """A function to probabilities, for a classifier whose own methods give something else."""
+    if is_bare_catboost(model):
+        return partial(model.predict, prediction_type="Probability")
+    booster = as_booster(model)
+    if booster and (is_bare_booster(model) or booster.objective in _GIVE_NO_PROBABILITIES):
+        return booster.predict_proba
+    return None
 
 
 def knows_labels_by_position(model: Model) -> bool:
     """Whether the model's library makes its user replace the labels with 0, 1, 2..."""
-    return is_bare_booster(model) or _is_a(model, "xgboost", "XGBClassifier")
+    return is_bare_booster(model) or is_a(model, "xgboost", "XGBClassifier")
 
 
 def column_names(model: Model) -> list[str] | None:
@@ -161,6 +192,10 @@ def match_columns(wanted: list[str], given: list[str]) -> list[int | None]:
     return [places.get(name) for name in wanted]
 
 
+def _from_log_odds(scores: Array) -> Array:
+    return np.asarray(expit(scores) if scores.ndim == 1 else softmax(scores, axis=1))
+
+
 def _decode_categories(recorded: dict[str, Any]) -> list[Any]:
     """XGBoost's record of one column, which it garbles unless it is of numbers or ASCII."""
     if "offsets" not in recorded:
@@ -171,6 +206,6 @@ def _decode_categories(recorded: dict[str, Any]) -> list[Any]:
     return [text[start:end] for start, end in pairwise(recorded["offsets"])]
 
 
-def _is_a(model: Model, library: str, name: str) -> bool:
+def is_a(model: Model, library: str, name: str) -> bool:
     # A library that is not imported has made no model, and need not be installed.
     return library in sys.modules and isinstance(model, getattr(sys.modules[library], name))

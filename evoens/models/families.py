@@ -75,6 +75,10 @@ class LogLink(Family):
     name: ClassVar[Link] = "log"
     ridge: ClassVar[float] = 1.0
 
+    def allowing_zeros(self) -> "LogLink":
+        """At a power of 2, the deviance of a zero is infinite."""
+        return LogLink(min(self.power, 1.5))
+
     def link(self, means: Array) -> Array:
         return np.asarray(np.log(means.clip(min=_LEAST_MEAN)))
 

@@ -9,11 +9,13 @@ from tqdm.auto import tqdm
 from evoens._checks import check_count, check_name
 from evoens.models.export_formats import FORMATS
 from evoens.shrinking.compression import leaf_budgets
-from evoens.shrinking.small_model import Grower, SmallModel
+from evoens.shrinking.grower import Grower
+from evoens.shrinking.small_model import SmallModel
 from evoens.shrinking.tolerance import check_tolerance
 
-DEFAULT_LEAVES = 256
-MOST_LEAVES = 2048  # that max_bytes or a tolerance leads to, unless max_leaves allows more
+_DEFAULT_LEAVES = 256
+_DEFAULT_LEAVES_PER_CLASS = 16  # each class has trees of its own
+_MOST_LEAVES = 2048  # that max_bytes or a tolerance leads to, unless max_leaves allows more
 DEFAULT_FORMAT = "onnx"
 _ATTEMPTS = 4  # to fill the bytes that are left
 
@@ -44,10 +46,10 @@ class Budget:
     def for_file(self) -> bool:
         return self.format is not None or self.max_bytes is not None
 
-    @property
-    def most_leaves(self) -> int:
+    def most_leaves(self, n_classes: int) -> int:
+        usual = max(_DEFAULT_LEAVES, _DEFAULT_LEAVES_PER_CLASS * n_classes)
         unlimited = self.max_bytes is None and self.tolerance is None
-        return int(self.max_leaves or (DEFAULT_LEAVES if unlimited else MOST_LEAVES))
+        return int(self.max_leaves or (usual if unlimited else max(_MOST_LEAVES, 2 * usual)))
 
     def count_bytes(self, small: SmallModel) -> int | None:
         """The size of the model's file; None if it can have none, and none was asked for."""
@@ -70,7 +72,7 @@ class Step(NamedTuple):
     n_bytes: int | None
 
 
-def climb(grower: Grower, budget: Budget, progress: bool) -> Iterator[Step]:
+def climb(grower: Grower, budget: Budget, n_classes: int, progress: bool) -> Iterator[Step]:
     """Ever larger models within the budget, of which the last all but fills it."""
 
     def measure(max_leaves: int) -> Step:
@@ -78,7 +80,7 @@ def climb(grower: Grower, budget: Budget, progress: bool) -> Iterator[Step]:
         return Step(small, max_leaves, budget.count_bytes(small))
 
     fits = None
-    sizes = leaf_budgets(budget.most_leaves)
+    sizes = leaf_budgets(budget.most_leaves(n_classes))
     with tqdm(sizes, desc="compressing", unit="size", disable=not progress) as bar:
         for size in bar:
             bar.set_postfix(leaves=size, refresh=False)

@@ -19,10 +19,11 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing  # public, despite its name
 
 from evoens._types import Model
+from evoens.shrinking.label_forest import AsNumbers
 
 
 class OpaqueStepError(ValueError):
-    """Raised with the name of a step that may combine columns or read more than their values."""
+    """Raised with the reason why preprocessing cannot be folded into splits on raw columns."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class ColumnUse:
     read: list[int]
     encoded: dict[int, tuple[Any, ...]] = field(default_factory=dict)  # with these categories
     fills: dict[int, Any] = field(default_factory=dict)  # in place of a missing value
+    passed: dict[int, int] = field(default_factory=dict)  # unchanged, from each output's position
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,15 @@ class _Source:
 _Origin: TypeAlias = frozenset[_Source]
 
 
-def trace_columns(steps: Sequence[Model], n_columns: int) -> ColumnUse:
+def trace_columns(
+    steps: Sequence[Model], n_columns: int, names: Sequence[str] | None = None
+) -> ColumnUse:
     """Follow the raw columns through fitted steps, or raise `OpaqueStepError`."""
     origins = [frozenset([_Source(column)]) for column in range(n_columns)]
+    if names and steps and hasattr(steps[0], "feature_names_in_"):
+        # A ColumnTransformer picks by name, in any order, and lets unused columns be absent.
+        by_name = dict(zip(names, origins, strict=True))
+        origins = [by_name.get(name, frozenset()) for name in steps[0].feature_names_in_]
     for step in steps:
         origins = _follow(step, origins)
     sources = {source for origin in set(origins) for source in origin}
@@ -62,6 +70,12 @@ def trace_columns(steps: Sequence[Model], n_columns: int) -> ColumnUse:
         encoded={source.column: source.categories for source in sources if source.categories},
         # A column that also reaches the model in another way may still show its gaps.
         fills={c: fill for c, (fill, *others) in fills.items() if fill is not None and not others},
+        passed={
+            position: source.column
+            for position, origin in enumerate(origins)
+            for source in origin
+            if source.unchanged
+        },
     )
 
 
@@ -73,8 +87,12 @@ def _follow(step: Model, origins: list[_Origin]) -> list[_Origin]:
     if isinstance(step, SelectorMixin):
         return [origins[column] for column in step.get_support(indices=True)]
     if type(step) not in _RULES:  # a subclass may do anything
-        raise OpaqueStepError(type(step).__name__)
+        raise _opaque(step)
     return _RULES[type(step)](step, origins)
+
+
+def _opaque(step: Model) -> OpaqueStepError:
+    return OpaqueStepError(f"{type(step).__name__} does more than change each column by itself")
 
 
 def _in_turn(step: Pipeline, origins: list[_Origin]) -> list[_Origin]:
@@ -106,7 +124,7 @@ def _function(step: preprocessing.FunctionTransformer, origins: list[_Origin]) -
     if step.func is None:
         return origins
     if not isinstance(step.func, np.ufunc):
-        raise OpaqueStepError(type(step).__name__)
+        raise _opaque(step)
     return _rescaled(step, origins)
 
 
@@ -147,6 +165,7 @@ _RULES: dict[type, Callable[[Model, list[_Origin]], list[_Origin]]] = {
     FeatureUnion: _side_by_side,
     ColumnTransformer: _by_column,
     FrozenEstimator: lambda step, origins: _follow(step.estimator, origins),
+    AsNumbers: _rescaled,
     SimpleImputer: _imputed,
     MissingIndicator: _flagged,
     preprocessing.FunctionTransformer: _function,

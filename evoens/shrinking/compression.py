@@ -1,11 +1,8 @@
 """Compressing any model into a small sum of trees, by evolving its splits."""
 
-from collections.abc import Collection, Iterable, Iterator
-
 import numpy as np
 
-from evoens._checks import check_count, make_rng
-from evoens._types import Array, Seed
+from evoens._checks import check_count
 from evoens.models.tree_sum import TreeSum
 from evoens.problems.split_selection_base import BinnedSplitSelection
 from evoens.shrinking.compression_rows import CompressionRows, sample_rows
@@ -13,7 +10,6 @@ from evoens.strategies import OnePlusOne, search
 from evoens.trees import sum_genome
 from evoens.trees.sum_edits import grow_greedily
 from evoens.trees.sum_fit import SumFit
-from evoens.trees.teaching import Teacher
 
 _MAX_GENERATIONS = 150  # at each size
 _ROWS_PER_GENERATION = 45
@@ -29,49 +25,30 @@ def leaf_budgets(max_leaves: int) -> list[int]:
     return [*sorted(size for size in ladder if size < max_leaves), max_leaves]
 
 
-def compress(
-    X: Array,
-    y: Array | None,
-    teacher: Teacher,
-    sizes: Iterable[int],
-    *,
-    categorical: Collection[int] = (),
-    sample_weight: Array | None = None,
-    groups: Array | None = None,
-    unlabelled: Array | None = None,
-    fitted_on_y: bool = False,
-    evolve: bool = True,
-    random_state: Seed = None,
-) -> Iterator[TreeSum]:
-    """Yield, for each size in turn, a sum of trees with at most that many leaves.
+class SplitSearch:
+    """A sum of trees that is taken from size to size, each time from where the last one ended."""
 
-    `X` holds numbers, NaN and the codes of the `categorical` columns. `teacher(rows)` gives
-    (rows, classes) probabilities or (rows,) values. `y` holds class indices or values; with None
-    the teacher is imitated exactly as it is. Each size starts from the one before, grown or pruned
-    greedily, and is then evolved. `sizes` is read one at a time, so the caller may show progress,
-    choose the next size or stop between any two. `fitted_on_y` says that the teacher is known to
-    share the scale of `y`, however narrow its predictions are.
-    """
-    rng = make_rng(random_state)
-    source = CompressionRows(
-        X, y, teacher, categorical, sample_weight, groups, unlabelled, fitted_on_y, rng
-    )
-    whole = SumFit.constant(source.for_size(1))
-    for size in sizes:
+    def __init__(self, source: CompressionRows, rng: np.random.Generator) -> None:
+        self._source, self._rng = source, rng
+        self._whole = SumFit.constant(source.for_size(1))
+
+    def resize(self, max_leaves: int) -> TreeSum:
+        """Grow or prune the trees greedily, evolve them, and refit their leaves on all rows."""
+        n_real, rng = self._source.n_real, self._rng
         # Each size has rows of its own, so that no sample's noise is learnt for long.
-        whole = whole.on(source.for_size(size))
-        fit = whole.on(sample_rows(whole, _count_rows(source.n_real, size), rng))
-        grow_greedily(fit, size, rng)
-        if evolve and fit.trees:
+        whole = self._whole.on(self._source.for_size(max_leaves))
+        fit = whole.on(sample_rows(whole, _count_rows(n_real, max_leaves), rng))
+        grow_greedily(fit, max_leaves, rng)
+        if fit.trees:
             unexplained = _squared_error(fit) / (_squared_error(SumFit.constant(fit.rows)) or 1)
-            fit = _evolve(fit, size, _count_generations(source.n_real, size, unexplained), rng)
-        whole = fit.on(whole.rows)
+            fit = evolve(fit, max_leaves, _count_generations(n_real, max_leaves, unexplained), rng)
+        self._whole = whole = fit.on(whole.rows)
         whole.refit_all(rng, sweeps=1 if len(whole.trees) > _MANY_TREES else 2)
         whole.settle()
-        yield sum_genome.to_tree_sum(whole)
+        return sum_genome.to_tree_sum(whole)
 
 
-def _evolve(start: SumFit, size: int, generations: int, rng: np.random.Generator) -> SumFit:
+def evolve(start: SumFit, size: int, generations: int, rng: np.random.Generator) -> SumFit:
     problem, initial = BinnedSplitSelection(start.rows, size), sum_genome.encode(start, size)
     result = search(problem, OnePlusOne(), 1 + generations, initial=initial, random_state=rng)
     return sum_genome.decode(result.best(), start.rows)

@@ -1,25 +1,20 @@
-"""What the labels add to a large model's predictions, for a small model to imitate.
+"""What the labels add to a teacher's predictions, for a small model to imitate.
 
 Labels are too noisy to fit directly: a search that tries hard learns their noise. Nor can they
-judge the large model, which may have memorised them. So they act through models that cannot
-memorise: a pilot that imitates the large model with a few leaves, a booster stopped early and, for
-regression, a kernel smoother.
+judge the teacher, which may have memorised them. So they act through models that cannot memorise:
+a pilot that imitates the teacher with a few leaves, and a booster that is stopped early.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq, minimize
-from scipy.special import expit, log_softmax, softmax
-from threadpoolctl import threadpool_limits
+from scipy.special import log_softmax, softmax
 
 from evoens._types import Array
 from evoens.trees.binned_rows import BinnedRows
 from evoens.trees.boosting import boost
-from evoens.trees.smoothing import smooth
 from evoens.trees.sum_edits import grow_greedily
 from evoens.trees.sum_fit import SumFit
 
@@ -27,7 +22,6 @@ MIN_LABELS = 250  # fewer say too little to improve on the large model
 _PILOT_ROWS = 6000
 _PILOT_LEAVES = 32
 _EXPONENTS = (0.7, 3.0)
-_MAX_OFFSET = 0.5  # in log odds, between the labels' decisions and the pilot's
 _FOLDS = 5
 _TRUSTED, _DISTRUSTED = 1.2, 1.6  # the denoised labels' error on held rows, over the pilot's
 
@@ -55,27 +49,19 @@ def consult_labels(
     pilot = _fit_pilot(rows, n_real, rng)
     judged = pilot.on(labelled)
 
-    exponent = 1.0
-    if rows.family.name != "identity":
-        slope, offsets = _calibrate(judged)
-        if np.ptp(offsets) > _MAX_OFFSET * slope and rows.family.name == "logistic":
-            return Advice()  # the large model favours a class, but hid that by memorising
-        exponent = _matching_exponent(pilot, slope)
-    if rows.family.name == "softmax":
+    family = rows.family
+    exponent = _matching_exponent(pilot, _calibrate(judged)) if family.classifies else 1.0
+    if family.couples_outputs:
         return Advice(exponent)  # a booster for each class would cost more than the search
 
-    with threadpool_limits(1, "blas"):  # so that sums round alike, whatever the cores
-        denoised, out_of_fold = _denoise(labelled, _deal_folds(len(y), groups, rng), rows, rng)
-    denoised_error, pilot_error = (
-        float(labelled.weights @ np.square(prediction - labelled.targets[0]))
-        for prediction in (out_of_fold, _predict(judged.scores[0], rows))
+    denoised, out_of_fold = _denoise(labelled, _deal_folds(len(y), groups, rng), rows, rng)
+    denoised_error, pilot_error, total_error = (
+        float(labelled.weights @ np.square(family.mean(score) - labelled.targets[0]))
+        for score in (out_of_fold, judged.scores[0], SumFit.constant(labelled).scores[0])
     )
     trust = np.interp(denoised_error / max(pilot_error, 1e-30), (_TRUSTED, _DISTRUSTED), (1, 0))
-    noise = 0.0
-    if rows.family.name == "identity":
-        total_error = float(labelled.weights @ np.square(labelled.targets[0]))
-        noise = min(denoised_error, pilot_error, total_error) / max(total_error, 1e-30)
-    return Advice(exponent, denoised[None], float(trust), noise)
+    unexplained = min(denoised_error, pilot_error, total_error) / max(total_error, 1e-30)
+    return Advice(exponent, denoised[None], float(trust), 0.0 if family.classifies else unexplained)
 
 
 def sharpened(rows: BinnedRows, exponent: float) -> BinnedRows:
@@ -89,7 +75,7 @@ def sharpened(rows: BinnedRows, exponent: float) -> BinnedRows:
 
 def _as_targets(y: Array, rows: BinnedRows) -> Array:
     classes = np.arange(max(2, len(rows.targets)))
-    return rows.as_targets(y if rows.family.name == "identity" else y[:, None] == classes)
+    return rows.as_targets(y[:, None] == classes if rows.family.classifies else y)
 
 
 def _fit_pilot(rows: BinnedRows, n_real: int, rng: np.random.Generator) -> SumFit:
@@ -100,8 +86,8 @@ def _fit_pilot(rows: BinnedRows, n_real: int, rng: np.random.Generator) -> SumFi
     return pilot
 
 
-def _calibrate(fit: SumFit) -> tuple[float, Array]:
-    """The factor on the scores, and the offset for each class, that best fit the rows' labels."""
+def _calibrate(fit: SumFit) -> float:
+    """The factor on the scores that, with an offset for each class, best fits the rows' labels."""
     some = slice(4 * _PILOT_ROWS)  # the labelled rows are in random order
     scores, truth = _class_scores(fit)[:, some], _probabilities(fit.rows)[:, some]
     weights = fit.rows.weights[some]
@@ -113,7 +99,7 @@ def _calibrate(fit: SumFit) -> tuple[float, Array]:
         return changes @ changes - (weights * truth * fitted).sum(), 2 * changes + gradient
 
     changes = minimize(loss, np.zeros(1 + len(scores)), jac=True, method="L-BFGS-B", tol=1e-5).x
-    return 1 + float(changes[0]), changes[1:]
+    return 1 + float(changes[0])
 
 
 def _matching_exponent(pilot: SumFit, slope: float) -> float:
@@ -145,40 +131,20 @@ def _deal_folds(n_rows: int, groups: Array | None, rng: np.random.Generator) -> 
 def _denoise(
     labelled: BinnedRows, fold: Array, rows: BinnedRows, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """A prediction of every row's label, and of the labelled rows' out of fold."""
-    labelled = replace(labelled, ridge=3 * labelled.ridge)
-    boosted, boosted_held = _cross_fit(
-        lambda training, held: boost(training, held, rng).on(rows).scores[0], labelled, fold
-    )
-    if rows.family.name == "logistic":
-        return expit(boosted), expit(boosted_held)
-    smoothed, smoothed_held = _cross_fit(partial(smooth, rows=rows), labelled, fold)
-    step, residual = smoothed_held - boosted_held, labelled.targets[0] - boosted_held
-    weighted_step = labelled.weights * step
-    best_share = float(np.clip(weighted_step @ residual / max(weighted_step @ step, 1e-30), 0, 1))
-    return boosted + best_share * (smoothed - boosted), boosted_held + best_share * step
-
-
-def _cross_fit(
-    score_rows: Callable[[BinnedRows, BinnedRows], Array], labelled: BinnedRows, fold: Array
-) -> tuple[Array, Array]:
-    """The mean over folds of `score_rows(training, held)`, and each label's score out of fold."""
-    by_fold = []
+    """A prediction of every row's label, and each labelled row's score out of fold."""
+    labelled, by_fold = replace(labelled, ridge=3 * labelled.ridge), []
     for held_fold in range(_FOLDS):
         parts = np.flatnonzero(fold != held_fold), np.flatnonzero(fold == held_fold)
-        by_fold.append(score_rows(*(labelled.take(part, labelled.weights[part]) for part in parts)))
-    scores: Array = np.array(by_fold, dtype=np.float32)
-    return scores.mean(axis=0), scores[fold, np.arange(len(fold))].astype(float)
-
-
-def _predict(score: Array, rows: BinnedRows) -> Array:
-    return score if rows.family.name == "identity" else np.asarray(expit(score))
+        training, held = (labelled.take(part, labelled.weights[part]) for part in parts)
+        by_fold.append(boost(training, held, rng).on(rows).scores[0])
+    scores = np.array(by_fold, dtype=np.float32)
+    return rows.family.mean(scores.mean(axis=0)), scores[fold, np.arange(len(fold))].astype(float)
 
 
 def _class_scores(fit: SumFit) -> Array:
     scores = np.array(fit.scores, dtype=float)
-    return np.vstack([-scores / 2, scores / 2]) if fit.rows.family.name == "logistic" else scores
+    return scores if len(scores) > 1 else np.vstack([-scores / 2, scores / 2])
 
 
 def _probabilities(rows: BinnedRows) -> Array:
-    return np.vstack([1 - rows.targets, rows.targets]) if rows.family.name == "logistic" else rows.targets
+    return rows.targets if len(rows.targets) > 1 else np.vstack([1 - rows.targets, rows.targets])

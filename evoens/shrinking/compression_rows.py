@@ -1,71 +1,64 @@
 """The rows and targets to which a compressed model is fitted, at each size."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from evoens._checks import check_amounts
 from evoens._types import Array
-from evoens.shrinking.agreement import check_agreement
+from evoens.models.families import Family
 from evoens.shrinking.compression_labels import Advice, consult_labels, sharpened
+from evoens.shrinking.probing import Absence
 from evoens.trees.binned_rows import BinnedRows
 from evoens.trees.binning import even_step
 from evoens.trees.sum_fit import SumFit
-from evoens.trees.teaching import Teacher, ask, make_rows
+from evoens.trees.teaching import Columns, Teacher, ask, make_rows
 
-MAX_REAL_ROWS = 100_000  # labelled ones, and as many unlabelled
-_MAX_REAL_CELLS = 2**25
 _ROWS_PER_LEAF = 100  # at which the real rows weigh as much as the synthetic ones
 _CAUTION_PER_NOISE = 15  # noisy labels call for a stronger ridge, and less weight on real rows
 _DENOISED_SHARES = (0.7, 0.95)  # of a small model's target, without noise and with much
 _DENOISED_LEAVES = 2000  # the size at which that share has halved, as the booster is no larger
+_ABSENT_ROWS = 1000, 4000  # for each absence that is taught, and for all together
+ABSENT_WEIGHT = 0.03  # of those rows together, beside the others
 
 
 class CompressionRows:
-    """Real and synthetic rows, with the large model's prediction as improved by the labels."""
+    """Real rows, and synthetic ones near them, with a teacher's predictions as their targets.
+
+    `X` holds numbers, NaN and the codes of categories, and its `weights` have a mean of about 1.
+    Each of the `absences` gets some rows that have it, so that it is learnt too.
+    """
 
     def __init__(
         self,
         X: Array,
-        y: Array | None,
+        weights: Array,
         teacher: Teacher,
-        categorical: Collection[int],
-        sample_weight: Array | None,
-        groups: Array | None,
-        unlabelled: Array | None,
-        fitted_on_y: bool,
+        columns: Columns,
         rng: np.random.Generator,
+        family: Family | None = None,
+        absences: Sequence[Absence] = (),
     ) -> None:
-        given = np.ones(len(X)) if sample_weight is None else sample_weight
-        most = min(MAX_REAL_ROWS, max(1000, _MAX_REAL_CELLS // X.shape[1]))
-        kept, weights = _choose_real_rows(
-            check_amounts("sample_weight", given, len(X)), y, most, rng
-        )
-        real = X[kept]
-        if unlabelled is not None:
-            real = np.vstack([real, unlabelled[rng.permutation(len(unlabelled))[:most]]])
-        self.n_real = len(real)
-
-        prediction = ask(teacher, real)
-        all_weights = np.append(weights, np.ones(len(real) - len(kept)))
-        self._rows = make_rows(real, prediction, all_weights, categorical, teacher, rng)
+        self.n_real = len(X)
+        X = np.vstack([X, _with_absences(X, weights, absences, rng)])
+        weights = np.pad(weights, (0, len(X) - self.n_real))
+        self._absent = slice(self.n_real, len(X))
+        self._rows = make_rows(X, ask(teacher, X), weights, columns, teacher, rng, family)
         self._advice = Advice()
-        if y is None:
-            return
-        labelled = prediction[: len(kept)]
-        if check_agreement(labelled, y[kept], weights, same_scale=fitted_on_y).agrees:
-            kept_groups = None if groups is None else groups[kept]
-            self._advice = consult_labels(self._rows, self.n_real, y[kept], kept_groups, rng)
-            self._rows = sharpened(self._rows, self._advice.exponent)
+
+    def use_labels(self, y: Array, groups: Array | None, rng: np.random.Generator) -> None:
+        """Improve the targets by the class indices or values of the first rows."""
+        self._advice = consult_labels(self._rows, self.n_real, y, groups, rng)
+        self._rows = sharpened(self._rows, self._advice.exponent)
 
     def for_size(self, n_leaves: int) -> BinnedRows:
         """All rows. The more leaves could fit the real ones too closely, the less those weigh."""
-        rows, n, advice = self._rows, self.n_real, self._advice
+        rows, n, advice, absent = self._rows, self.n_real, self._advice, self._absent
         caution = 1 + _CAUTION_PER_NOISE * advice.noise
         real_share, weights = n / (n + caution * _ROWS_PER_LEAF * n_leaves), rows.weights.copy()
         weights[:n] *= real_share
         weights[n:] *= (1 - real_share) * n / weights[n:].sum()
+        weights[absent] = ABSENT_WEIGHT * n / max(absent.stop - absent.start, 1)
         if advice.denoised is None:
             return replace(rows, weights=weights)
         most = float(np.interp(advice.noise, (0, 0.5), _DENOISED_SHARES))
@@ -98,14 +91,12 @@ def thin(importance: Array, n: int, rng: np.random.Generator) -> tuple[Array, Ar
     return kept, chances[kept]
 
 
-def _choose_real_rows(
-    weights: Array, y: Array | None, most: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """At most about `most` rows that have weight, sparing rare labels, and weights of mean 1."""
-    importance = weights = weights / weights.max()
-    if y is not None and y.dtype.kind in "iu":
-        _, label, counts = np.unique(y, return_inverse=True, return_counts=True)
-        importance = weights / np.sqrt(counts)[label]
-    kept, chances = thin(importance, most, rng)
-    kept_weights = weights[kept] / chances
-    return kept, kept_weights / kept_weights.mean()
+def _with_absences(
+    X: Array, weights: Array, absences: Sequence[Absence], rng: np.random.Generator
+) -> Array:
+    """Copies of random rows, each with one of the absences."""
+    each = min(_ABSENT_ROWS[0], _ABSENT_ROWS[1] // max(len(absences), 1))
+    rows = X[rng.choice(len(X), each * len(absences), p=weights / weights.sum())]
+    for number, (column, value) in enumerate(absences):
+        rows[number * each : (number + 1) * each, column] = value
+    return rows

@@ -5,52 +5,58 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from evoens._types import Array, Model, Table, Task
 from evoens.models.boosters import (
     as_booster,
     column_names,
+    hidden_probabilities,
     is_bare_booster,
     knows_labels_by_position,
     match_columns,
 )
+from evoens.models.families import Family, usual_family
 from evoens.models.members import take_rows
+from evoens.shrinking.training_settings import log_link_of, ranks
 from evoens.shrinking.warning import warn
 from evoens.shrinking.wrappers import split_pipeline
 
 _PROBED_ROWS = 5000
 _DOUBT = 0.02  # the probability that a model without probabilities leaves to the other classes
+_USUAL_LOG_ODDS = 3.0  # that the mean margin of a decision function stands for
 _MOST_EXCEPTIONS = 0.05  # the share of labels that may differ from the most probable class
 
 
 class LargeModel:
     """A fitted model, which is only ever asked for predictions.
 
-    `preprocessing` is None or the steps before `final`. `classes` is None for regression, and
-    `targets` are the given `y` as indices into it. Of two classes, the model predicts the second
-    where its probability is above `threshold`.
+    `preprocessing` is None or the steps before `final`. `classes` is None for regression; `y` only
+    names them where the model cannot. Of two classes, the model predicts the second where its
+    probability is above `threshold`. `family` is the link and the loss that suit its predictions.
     """
 
-    def __init__(self, fitted: Model, task: Task, X: Table, y: Array) -> None:
+    def __init__(self, fitted: Model, task: Task, X: Table, y: Array | None) -> None:
+        self.fitted = fitted
         self.preprocessing, self.final = split_pipeline(fitted)
         name = type(self.final).__name__
         if not hasattr(self.final, "predict"):
             raise TypeError(f"estimator must be a model that predicts, got {name}")
-        if (found := task_of(self.final)) not in (task, None):
-            raise ValueError(f"estimator ({name}) is for {found}, not {task}")
+        if task not in (tasks := tasks_of(self.final)):
+            raise ValueError(f"estimator ({name}) is for {tasks[0]}, not {task}")
         if self.preprocessing is None:
             _check_column_order(self.final, X)
         self._model: Model = as_booster(self.final) if is_bare_booster(self.final) else self.final
         self._output: Callable[[Table], Array] = self._values
         self.classes: Array | None = None
-        self.targets, self.threshold = y, 0.5
-        probed = np.unique(np.linspace(0, len(y) - 1, _PROBED_ROWS).astype(int))
-        rows = self.prepare(take_rows(X, probed) if len(probed) < len(y) else X)
+        self.threshold = 0.5
+        probed = np.unique(np.linspace(0, X.shape[0] - 1, _PROBED_ROWS).astype(int))
+        rows = self.prepare(take_rows(X, probed) if len(probed) < X.shape[0] else X)
         if task == "classification":
-            self._learn_decisions(rows, y, probed)
-        self.predict_prepared(rows)  # so that its complaints come before the search
+            self._learn_decisions(rows, y)
+        prediction = self.predict_prepared(rows)
+        log_link = log_link_of(self.final, prediction) if task == "regression" else None
+        self.family: Family = log_link or usual_family(prediction)
 
     def encode(self, y: Array) -> Array:
         """Labels as indices into `classes`, or the values of a regression."""
@@ -68,28 +74,30 @@ class LargeModel:
             raise ValueError("the estimator predicts NaN or infinity, which cannot be imitated")
         return output
 
-    def _learn_decisions(self, rows: Table, y: Array, probed: Array) -> None:
-        model = self._model
-        if is_bare_booster(self.final):
-            self._own_classes = np.arange(model.predict_proba(rows).shape[1])
+    def _learn_decisions(self, rows: Table, y: Array | None) -> None:
+        model, hidden = self._model, hidden_probabilities(self.final)
+        if hidden and is_bare_booster(self.final):
+            self._own_classes = np.arange(hidden(rows).shape[1])
         else:
             self._own_classes = _classes_of(model, y, rows)
         self.classes = _name_classes(self.final, self._own_classes, y)
-        self.targets = self.encode(y)
-        if hasattr(model, "predict_proba"):
-            self._output = self._probabilities
-            if not is_bare_booster(self.final):
-                self.threshold = _find_threshold(model, self._output(rows), self._decisions(rows))
-            return
+        if y is not None:
+            self.encode(y)  # so that an unknown label is refused before the search
         self._output = self._softened_decisions
-        if hasattr(model, "decision_function"):
+        if hidden:
+            self._output = partial(self._probabilities, hidden)
+        elif hasattr(model, "predict_proba"):
+            self._output = partial(self._probabilities, model.predict_proba)
+            self.threshold = _find_threshold(model, self._output(rows), self._decisions(rows))
+        elif hasattr(model, "decision_function"):
             scores = self._scores(rows)
             one_for_each_class = scores.shape[1] == len(self.classes)
             if (
                 one_for_each_class
                 and np.mean(scores.argmax(axis=1) != self._decisions(rows)) < 0.01
             ):
-                scale = _fit_scale(scores, self.targets[probed])
+                second, best = np.sort(scores, axis=1)[:, -2:].T
+                scale = _USUAL_LOG_ODDS / (float(np.mean(best - second)) or 1.0)
                 self._output = partial(self._scaled_scores, scale)
 
     def _values(self, rows: Table) -> Array:
@@ -98,8 +106,8 @@ class LargeModel:
             raise ValueError(f"the estimator predicts {values.shape[1]} targets; the limit is one")
         return values.ravel()
 
-    def _probabilities(self, rows: Table) -> Array:
-        output = np.asarray(self._model.predict_proba(rows), dtype=float)
+    def _probabilities(self, predict: Callable[[Table], Array], rows: Table) -> Array:
+        output = np.asarray(predict(rows), dtype=float)
         if output.shape[1:] != self._own_classes.shape or (output < 0).any():
             raise ValueError("the estimator must give a probability for each class of one target")
         # One-against-rest objectives do not sum to 1, and a row far from all data may get nothing.
@@ -122,16 +130,25 @@ class LargeModel:
         return np.asarray(softmax(scale * self._scores(rows), axis=1))
 
 
-def task_of(final: Model) -> Task | None:
-    """What a fitted model is for; None if it does not say."""
+def decide(probabilities: Array, threshold: float) -> Array:
+    """The index of each row's predicted class."""
+    if probabilities.shape[1] == 2:
+        return (probabilities[:, 1] > threshold).astype(int)
+    return np.asarray(probabilities.argmax(axis=1))
+
+
+def tasks_of(final: Model) -> tuple[Task, ...]:
+    """What a fitted model can be for, the usual task first."""
     if is_bare_booster(final) and (booster := as_booster(final)):
-        return None if booster.objective in ("custom", "reg:logistic") else booster.task
+        return booster.tasks
     kind = getattr(final, "_estimator_type", None)
     if hasattr(final, "__sklearn_tags__"):
         kind = final.__sklearn_tags__().estimator_type
-    if kind == "regressor":
-        return "regression"
-    return "classification" if kind == "classifier" or hasattr(final, "predict_proba") else None
+    if kind == "regressor" or ranks(final):
+        return ("regression",)
+    if kind == "classifier" or hasattr(final, "predict_proba"):
+        return ("classification",)
+    return "regression", "classification"
 
 
 def _check_column_order(final: Model, X: Table) -> None:
@@ -146,20 +163,21 @@ def _check_column_order(final: Model, X: Table) -> None:
             )
 
 
-def _classes_of(model: Model, y: Array, rows: Table) -> Array:
+def _classes_of(model: Model, y: Array | None, rows: Table) -> Array:
     classes = getattr(model, "classes_", None)
     if classes is None:
-        return np.union1d(y, model.predict(rows))
+        predicted = np.unique(model.predict(rows))
+        return predicted if y is None else np.union1d(y, predicted)
     if np.ndim(classes[0]):
         raise ValueError(f"the estimator predicts {len(classes)} targets; the limit is one")
     return np.array(classes)
 
 
-def _name_classes(final: Model, classes: Array, y: Array) -> Array:
+def _name_classes(final: Model, classes: Array, y: Array | None) -> Array:
     """The labels of the model's classes. Those of `y`, sorted, stand for a booster's 0, 1, 2..."""
     if len(classes) < 2:
         raise ValueError(f"the estimator knows only one class, {classes.tolist()}")
-    labels = np.unique(y)
+    labels = classes if y is None else np.unique(y)
     return labels if knows_labels_by_position(final) and len(labels) == len(classes) else classes
 
 
@@ -200,16 +218,3 @@ def _find_threshold(model: Model, probabilities: Array, decisions: Array) -> flo
             "the rows, by a rule that is no threshold. The small model follows the probabilities."
         )
     return 0.5
-
-
-def _fit_scale(scores: Array, targets: Array) -> float:
-    """The factor that best turns scores into log odds. Unlike an offset, it moves no decision."""
-    n_rows, n_classes = scores.shape
-    doubt = 1 / (n_rows + 2)  # as in Platt's method, so that separable rows give a finite factor
-    truth = np.where(targets[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
-    unit = float(np.ptp(scores, axis=1).mean()) or 1.0
-
-    def loss(factor: float) -> float:
-        return -float(np.sum(truth * log_softmax(factor / unit * scores, axis=1)))
-
-    return float(minimize_scalar(loss, bounds=(0.1, 30)).x) / unit

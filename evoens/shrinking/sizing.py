@@ -1,47 +1,32 @@
 """From a model, rows and a budget to a front of small models, their scores, and the choice."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from evoens._checks import draw_seed
-from evoens._types import Model, Table, Task
-from evoens.measures.metrics import Metric, check_metric
+from evoens._types import Model, Table
 from evoens.models.sizes import count_leaves, count_pickled_bytes
 from evoens.shrinking.budgets import Budget, climb
+from evoens.shrinking.fitting import can_start_afresh, fit_copy, has_been_fitted
+from evoens.shrinking.grower import Brief, Grower
 from evoens.shrinking.large_model import LargeModel
-from evoens.shrinking.small_model import Grower, Rows, SmallModel
+from evoens.shrinking.scoring import Scorer
+from evoens.shrinking.small_model import Rows, SmallModel
 from evoens.shrinking.tolerance import Gap, smallest_within
-from evoens.shrinking.trials import (
-    NoTrialError,
-    Scorer,
-    can_start_afresh,
-    fit_copy,
-    has_been_fitted,
-    rows_to_score,
-    set_up_trial,
-)
-from evoens.shrinking.warning import warn
-
-# The remedy comes first, as pandas prints only the start of a long text.
-_SEEN = (
-    "Scores need unseen rows, with rows='held_out', or an unfitted model. The large model was "
-    "fitted on these rows, which flatters both scores."
-)
-_COPIED = "The scores are those of a copy of the large model, fitted without the rows held out."
+from evoens.shrinking.trials import Question, set_up_judging
 
 
 class Point(NamedTuple):
-    """A small model with the size of its file and its score."""
+    """A small model with the size of its file, its score, and how close it is to the large one."""
 
     small: SmallModel
     n_bytes: int | None
     score: float
+    closeness: Mapping[str, float] = {}
 
 
 class _Tried(NamedTuple):
@@ -70,6 +55,7 @@ class Compression:
                 "leaves": [point.small.n_leaves for point in self.points],
                 "bytes": pd.array([point.n_bytes for point in self.points], "Int64"),
                 "loss": [point.score for point in self.points],
+                **pd.DataFrame([point.closeness for point in self.points]),
                 "scored_on": self.scored_on,
             }
         )
@@ -80,6 +66,7 @@ class Compression:
             {
                 "leaves": pd.array([self.large_leaves, point.small.n_leaves], "Int64"),
                 "bytes": pd.array([self.large_bytes, point.n_bytes], "Int64"),
+                **{name: [0.0, value] for name, value in point.closeness.items()},
                 "score": [self.large_score, point.score] if honest else np.nan,
                 "metric": self.metric,
                 "scored_on": self.scored_on,
@@ -91,98 +78,59 @@ class Compression:
 
 def compress_model(
     model: Model,
-    task: Task,
     rows: Rows,
     unlabelled: Table | None,
     *,
+    brief: Brief,
     budget: Budget,
-    metric: Metric,
-    held_out: bool,
+    question: Question,
     progress: bool,
     rng: np.random.Generator,
 ) -> tuple[Compression, Point]:
     """Compress a model, fitting it first if need be. Returns the front and its chosen point."""
-    seed = draw_seed(rng)
-    if held_out and not has_been_fitted(model) and can_start_afresh(model):
-        raise ValueError("rows='held_out' needs a fitted estimator")
-    fitted_here = not has_been_fitted(model)
-    fitted = fit_copy(model, rows, seed) if fitted_here else model
-    large = LargeModel(fitted, task, rows.X, rows.y)
-    grower = Grower(large, rows, unlabelled, budget.for_file, seed, fitted_here)
-
-    trial_grower = None
-    try:
-        model_for, note = _source_of_trial_model(model, large, budget, held_out, seed)
-        trial = set_up_trial(model_for, task, rows, metric, rng)
-    except NoTrialError as reason:
-        scorer, note = Scorer(large, rows_to_score(rows, task, rng), metric), str(reason)
-        if budget.tolerance is not None:
-            warn(f"The tolerance is judged on the training rows, so it may not hold. {note}")
-    else:
-        scorer = trial.scorer
-        trial_grower = Grower(
-            trial.large, trial.rows, unlabelled, budget.for_file, seed, fitted_here
+    seed, tolerance = draw_seed(rng), budget.tolerance
+    if question.held_out and not has_been_fitted(model) and can_start_afresh(model):
+        raise ValueError(
+            "rows='held_out' needs a fitted estimator; if it is cloned, as in cross-validation, "
+            "wrap it in FrozenEstimator"
         )
+    fitted = model if has_been_fitted(model) else fit_copy(model, rows, seed)
+    large = LargeModel(fitted, question.task, rows.X, rows.y)
+    judging = set_up_judging(model, large, rows, question, seed)
+    judge, n_classes = judging.judge, 0 if large.classes is None else len(large.classes)
+    grower = Grower(large, judging.rows, unlabelled, brief, seed)
+    trial = judging.trial and Grower(*judging.trial, unlabelled, brief, seed)
 
     tried: list[_Tried] = []
 
     def judged() -> Iterator[tuple[Point, Gap]]:
-        for small, max_leaves, n_bytes in climb(grower, budget, progress):
-            scored = small if trial_grower is None else trial_grower.grow(max_leaves)
-            gap = scorer.gap(scored, budget.tolerance)
-            tried.append(_Tried(Point(small, n_bytes, gap.score), scored, gap))
-            yield tried[-1].point, gap
+        for small, max_leaves, n_bytes in climb(grower, budget, n_classes, progress):
+            scored = trial.grow(max_leaves) if trial else small
+            gap = judge.gap(scored, tolerance)
+            point = Point(small, n_bytes, gap.score, judging.closeness.measure(scored))
+            tried.append(_Tried(point, scored, gap))
+            yield point, gap
 
     candidates, chosen = judged(), None
-    if budget.tolerance is not None:
-        chosen = smallest_within(budget.tolerance, candidates, metric.name, _in_words)
+    if tolerance is not None:
+        chosen = smallest_within(tolerance, candidates, judge.name, _in_words)
     if chosen is None or budget.limits_size:
-        deque(candidates, maxlen=0)  # the front goes on to the limit
+        list(candidates)  # the front goes on to the limit
     if chosen is None:
-        chosen = tried[-1].point if trial_grower is None else _largest_sound(tried, scorer)
+        labels_choose = trial and not brief.copies and isinstance(judge, Scorer)
+        chosen = _largest_sound(tried, judge) if labels_choose else tried[-1].point
 
     by_leaves = {point.small.n_leaves: point for point in [*(t.point for t in tried), chosen]}
     compression = Compression(
         [by_leaves[n_leaves] for n_leaves in sorted(by_leaves)],
         count_leaves(large.final),
         count_pickled_bytes(fitted),
-        scorer.before,
-        metric.name,
-        "training" if trial_grower is None else "held_out",
-        note,
+        judge.before,
+        judge.name,
+        judging.scored_on,
+        judging.note,
     )
     return compression, chosen
-
-
-def score_both(
-    fitted: Model, task: Task, rows: Rows, small: SmallModel, test: Rows, metric: str
-) -> list[float]:
-    """The scores on `test` of a large model, and of the small one that was made with `rows`."""
-    large = LargeModel(fitted, task, rows.X, rows.y)
-    scorer = Scorer(large, test, check_metric(metric, task))
-    return [scorer.before, scorer.gap(small).score]
-
-
-def _source_of_trial_model(
-    model: Model, large: LargeModel, budget: Budget, held_out: bool, seed: int
-) -> tuple[Callable[[Rows], Model], str]:
-    """How to get a large model that has not seen a trial's held rows, and a note for the user.
-
-    A forest's out-of-bag rows would not do: the small model learns of them from the other trees.
-    """
-    refit = partial(fit_copy, model, seed=seed)
-    if held_out:
-        return (lambda _: model) if has_been_fitted(model) else refit, ""
-    if not can_start_afresh(model) or (has_been_fitted(model) and budget.tolerance is None):
-        raise NoTrialError(_SEEN)
-    if not has_been_fitted(model):
-        return refit, ""
-    if not getattr(large.final, "bootstrap", False):  # a forest costs less than the search
-        warn(
-            "A tolerance is judged on rows that the large model has not seen, so a copy of it is "
-            "fitted without some rows. To avoid that, pass other rows with rows='held_out'."
-        )
-    return refit, _COPIED
 
 
 def _largest_sound(tried: list[_Tried], scorer: Scorer) -> Point:

@@ -1,5 +1,6 @@
 """Between a user's table and the matrix of numbers on which splits are searched."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,131 +12,141 @@ from scipy import sparse
 from evoens._checks import check_memory
 from evoens._types import Array, Table
 from evoens.models.export_lightgbm import NEARLY_ZERO
-from evoens.models.table_model import column_of, encode
-from evoens.models.tree_sum import LEAF, TreeSum
-from evoens.shrinking.column_steps import ColumnUse
+from evoens.models.table_model import TableModel, column_of, encode
+from evoens.models.tree_sum import LEAF, TreeSum, in_float32
+from evoens.shrinking.column_coding import CategoryColumn, NumberColumn, Split, is_blurred
 
-_LARGEST_PLAIN_CODE = 1023  # whole numbers up to this can be a file's category codes as they are
-_FEW_VALUES = 64
+_LARGEST_PLAIN_CODE = 2**20  # whole numbers up to this can be a file's category codes as they are
 _NUMBER_KINDS = ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float")
 
 
 class TableCoding:
     """Turns tables like `X` into matrices, and synthetic matrices back into such tables.
 
-    The matrix has the columns that the large model reads, with gaps filled as its pipeline fills
-    them, and the categories that occur numbered from 0.
+    The matrix has the columns `read`, each at its *place*. `categories` lists the values of the
+    text and category columns. `encoded` are the columns that a model takes as categories, with the
+    order in which it numbers them if that is known.
     """
 
-    def __init__(self, X: Table, use: ColumnUse) -> None:
-        self._table, self._columns = X, use.read
-        self.categories = _find_categories(X)
-        for column in set(self.categories) - set(use.read):
-            self.categories[column] = ()  # such as names, which need no place in a file
-        check_memory("the rows, as dense numbers,", 4 * X.shape[0] * len(use.read))
-        self._fills: dict[int, float] = {}  # these two go by place in the matrix
-        self._codes: dict[int, Array] = {}
-        self.matrix = encode(X, use.read, self.categories).astype(np.float32)
-        for place, column in enumerate(use.read):
-            values = self.matrix[:, place]
-            if column in use.fills:
-                self._fills[place] = _as_number(use.fills[column], self.categories.get(column))
-            if column in self.categories or (column in use.encoded and _are_codes(values)):
-                seen = np.unique(np.append(values, self._fills.get(place, np.nan)))
-                self._codes[place] = seen[~np.isnan(seen)]
-        self._finish(self.matrix)
-        self._examples = {} if sparse.issparse(X) else self._find_examples(use)
+    def __init__(
+        self,
+        X: Table,
+        read: list[int],
+        categories: Mapping[int, tuple[Any, ...]],
+        encoded: Mapping[int, tuple[Any, ...]],
+    ) -> None:
+        check_memory("the rows, as dense numbers,", 12 * X.shape[0] * len(read))
+        self.table, self.read, self.categories = X, read, categories
+        self.columns: list[NumberColumn | CategoryColumn] = []
+        for column, numbers in zip(read, encode(X, read, categories).T, strict=True):
+            raw = pd.Series(numbers) if sparse.issparse(X) else column_of(X, column)
+            if column in categories:
+                order = _order_of(categories[column], encoded.get(column, ()))
+                self.columns.append(CategoryColumn(raw, numbers, order))
+            elif column in encoded and _are_codes(numbers):
+                order = np.unique(numbers[~np.isnan(numbers)]).tolist()
+                self.columns.append(CategoryColumn(raw, numbers, order))
+            else:
+                self.columns.append(NumberColumn(raw, numbers, ranked=is_blurred(numbers)))
 
     @property
-    def categorical(self) -> list[int]:
-        """The places of the matrix's category columns."""
-        return list(self._codes)
+    def matrix(self) -> Array:
+        """The rows of `X`."""
+        return _side_by_side([column.values for column in self.columns], self.table.shape[0])
 
     def to_matrix(self, X: Table) -> Array:
-        return self._finish(encode(X, self._columns, self.categories))
+        numbers = encode(X, self.read, self.categories).T
+        coded = [column.code(own) for column, own in zip(self.columns, numbers, strict=True)]
+        return _side_by_side(coded, X.shape[0])
 
-    def to_table(self, matrix: Array) -> Table:
-        """Rows in the form, and with the dtypes, of the table that the large model knows."""
-        X, first_row = self._table, np.zeros(len(matrix), dtype=int)
+    def code_of(self, place: int, cell: Any) -> float:
+        """What one raw value is in the matrix; NaN if it does not belong in that column."""
+        listed = self.categories.get(self.read[place])
+        if listed is not None:
+            cell = listed.index(cell) if cell in listed else np.nan
+        number = np.nan if isinstance(cell, str) or pd.isna(cell) else float(cell)
+        return float(self.columns[place].code(np.array([number]))[0])
+
+    def with_stand_ins(self, matrix: Array) -> Array:
+        """A copy in which gaps and unseen categories have the values that stand in for them."""
+        pairs = zip(self.columns, matrix.T, strict=True)
+        return _side_by_side([column.with_stand_ins(own) for column, own in pairs], len(matrix))
+
+    def to_table(self, matrix: Array, vary: bool = False) -> Table:
+        """Rows in the form of the table that the large model knows.
+
+        A column that is not read repeats its first value. With `vary`, a rare category is any of
+        the real ones in turn, and otherwise always the same.
+        """
+        X, first_row = self.table, np.zeros(len(matrix), dtype=int)
+        made = {
+            position: column.to_raw(values, vary)
+            for position, column, values in zip(self.read, self.columns, matrix.T, strict=True)
+        }
         if sparse.issparse(X):
-            found = sparse.coo_array(matrix if X.dtype.kind == "f" else matrix.round())
-            places = found.row, np.array(self._columns, dtype=np.int32)[found.col]
-            return type(X)((found.data.astype(X.dtype), places), shape=(len(matrix), X.shape[1]))
+            found = sparse.coo_array(np.column_stack(list(made.values())))
+            places = found.row, np.array(self.read, dtype=np.int32)[found.col]
+            dtype = X.dtype if (found.data % 1 == 0).all() else np.result_type(X.dtype, np.float32)
+            return type(X)((found.data.astype(dtype), places), shape=(len(matrix), X.shape[1]))
         if isinstance(X, np.ndarray):
-            table = X[first_row]
-            for place, column in enumerate(self._columns):
-                rows = self._like(place, matrix[:, place])
-                table[:, column] = matrix[:, place] if rows is None else X[rows, column]
+            arrays = {position: cells.to_numpy() for position, cells in made.items()}
+            table = X[first_row].astype(np.result_type(X, *{a.dtype for a in arrays.values()}))
+            for position, values in arrays.items():
+                table[:, position] = values
             return table
-        drawn = dict(zip(self._columns, enumerate(matrix.T), strict=True))
-        columns = []
-        for column, (_, real) in enumerate(X.items()):
-            rows = self._like(*drawn[column]) if column in drawn else first_row
-            made = (
-                pd.Series(drawn[column][1], dtype=real.dtype) if rows is None else real.iloc[rows]
-            )
-            columns.append(made.reset_index(drop=True))
-        return pd.concat(columns, axis=1).set_axis(X.columns, axis=1)
+        columns = [
+            made[position] if position in made else real.take(first_row)
+            for position, (_, real) in enumerate(X.items())
+        ]
+        by_position = {i: cells.reset_index(drop=True) for i, cells in enumerate(columns)}
+        return pd.DataFrame(by_position).set_axis(X.columns, axis=1)
 
-    def fold(self, trees: TreeSum) -> TreeSum:
-        """Trees that give for the user's own columns what these give for the matrix."""
-        missing_left, left, right = trees.missing_left.copy(), trees.left.copy(), trees.right.copy()
-        sets = {}
-        for node in np.flatnonzero(trees.feature != LEAF).tolist():
-            place = int(trees.feature[node])
-            fill = self._fills.get(place, np.nan)
-            if node in trees.categories:
-                codes = self._codes[place]
-                goes_left = np.isin(np.arange(len(codes)), trees.categories[node])
-                if fill in codes[goes_left] and not goes_left.all():  # gaps can only go right
-                    goes_left, left[node], right[node] = ~goes_left, right[node], left[node]
-                sets[node] = tuple(codes[goes_left].astype(int).tolist())
-            elif not np.isnan(fill):
-                missing_left[node] = fill <= trees.threshold[node]
-        return replace(
+    def fold(self, trees: TreeSum, usable: Collection[int]) -> TableModel:
+        """A model that gives for the user's own columns what these trees give for the matrix.
+
+        It lists only the categories that could be learnt, of the columns at the `usable` places.
+        """
+        splits = {
+            node: self._raw_split(trees, node)
+            for node in np.flatnonzero(trees.feature != LEAF).tolist()
+        }
+        threshold, missing_left = trees.threshold.copy(), trees.missing_left.copy()
+        left, right = trees.left.copy(), trees.right.copy()
+        for node, split in splits.items():
+            threshold[node], missing_left[node] = split.threshold, split.missing_left
+            if split.swap:
+                left[node], right[node] = right[node], left[node]
+        raw_trees = replace(
             trees,
-            n_features=self._table.shape[1],
-            feature=np.take([*self._columns, LEAF], trees.feature),
-            threshold=_away_from_zero(trees.threshold),
+            n_features=self.table.shape[1],
+            feature=np.take([*self.read, LEAF], trees.feature),
+            threshold=threshold,
             missing_left=missing_left,
             left=left,
             right=right,
             value=_rounded(trees.value),
-            categories=sets,
+            categories={node: s.codes for node, s in splits.items() if s.codes is not None},
+            exact=tuple(node for node, split in splits.items() if split.exact),
         )
+        categories: dict[int, tuple[Any, ...]] = dict.fromkeys(self.categories, ())
+        had_gaps = []
+        for place in usable:
+            position, column = self.read[place], self.columns[place]
+            if isinstance(column, CategoryColumn):
+                had_gaps += [position] * column.has_gaps
+                if position in categories:
+                    categories[position] = _only(self.categories[position], column.learnt)
+        names = names_of(self.table)
+        return TableModel(raw_trees, names, categories, had_gaps=tuple(had_gaps))
 
-    def _finish(self, matrix: Array) -> Array:
-        """Fill the gaps and renumber the categories, in place."""
-        for place, fill in self._fills.items():
-            matrix[np.isnan(matrix[:, place]), place] = fill
-        for place, codes in self._codes.items():
-            values = matrix[:, place]
-            values[:] = np.where(np.isin(values, codes), np.searchsorted(codes, values), np.nan)
-        return matrix
-
-    def _find_examples(self, use: ColumnUse) -> dict[int, tuple[Array, Array]]:
-        """For each column that cannot take just any number: its values, and a row with each."""
-        examples = {}
-        for place, column in enumerate(self._columns):
-            values = self.matrix[:, place]
-            continuous = (
-                column_of(self._table, column).dtype.kind == "f"
-                and column not in use.encoded
-                and len(np.unique(values[: 100 * _FEW_VALUES])) > _FEW_VALUES
-                and (np.isfinite(values) & (values != values.round())).any()
-            )
-            if not continuous:
-                examples[place] = np.unique(values, return_index=True)
-        return examples
-
-    def _like(self, place: int, values: Array) -> Array | None:
-        """The real rows with the nearest values in one column; None if any number will do."""
-        if place not in self._examples:
-            return None
-        seen, rows = self._examples[place]
-        known = seen[~np.isnan(seen)]
-        nearest = np.searchsorted(known[:-1] / 2 + known[1:] / 2, values)
-        return np.asarray(rows[np.where(np.isnan(values), -1, nearest)])  # NaN is sorted last
+    def _raw_split(self, trees: TreeSum, node: int) -> Split:
+        column, missing_left = self.columns[trees.feature[node]], bool(trees.missing_left[node])
+        if isinstance(column, NumberColumn):
+            return column.to_split(trees.threshold[node], missing_left)
+        values = np.arange(column.novel + 1)
+        if node in trees.categories:
+            return column.to_split(np.isin(values, trees.categories[node]), missing_left)
+        return column.to_split(values <= trees.threshold[node], missing_left)  # a monotone one
 
 
 def as_table(X: Table) -> Table:
@@ -151,7 +162,13 @@ def as_table(X: Table) -> Table:
     return np.array(X, dtype=object) if array.dtype.kind == "U" and isinstance(X, list) else array
 
 
-def _find_categories(X: Table) -> dict[int, tuple[Any, ...]]:
+def names_of(X: Table) -> tuple[str, ...] | None:
+    has_names = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X)
+    return tuple(X.columns) if has_names else None
+
+
+def find_categories(X: Table) -> dict[int, tuple[Any, ...]]:
+    """The values of each text or category column, in the order of their codes."""
     if sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biuf"):
         return {}
     found = {}
@@ -164,26 +181,29 @@ def _find_categories(X: Table) -> dict[int, tuple[Any, ...]]:
     return found
 
 
-def _as_number(fill: Any, categories: tuple[Any, ...] | None) -> float:
-    """A fill value as the matrix holds it; NaN if it is a category of its own."""
-    if categories is not None:
-        return categories.index(fill) if fill in categories else np.nan
-    return np.nan if isinstance(fill, str) else float(np.float32(fill))
+def _order_of(categories: tuple[Any, ...], encoded: tuple[Any, ...]) -> list[float]:
+    """The categories' codes, in an encoder's order as far as it knows them."""
+    rank = {category: place for place, category in enumerate(encoded)}
+    return sorted(range(len(categories)), key=lambda code: rank.get(categories[code], len(rank)))
 
 
-def _are_codes(values: Array) -> bool:
-    return bool(np.isin(values[~np.isnan(values)], np.arange(_LARGEST_PLAIN_CODE + 1)).all())
+def _only(categories: tuple[Any, ...], codes: Array) -> tuple[Any, ...]:
+    """The categories with these codes, each still at its position."""
+    kept = set(codes.astype(int).tolist())
+    return tuple(categories[i] if i in kept else None for i in range(max(kept, default=-1) + 1))
 
 
-def _away_from_zero(threshold: Array) -> Array:
-    """Thresholds that every format can hold, for the same splits of all but the tiniest values."""
-    below = np.nextafter(-NEARLY_ZERO, np.float32(-1))
-    moved = np.where(threshold < 0, below, NEARLY_ZERO)
-    return np.where(np.abs(threshold) <= NEARLY_ZERO, moved, threshold)
+def _side_by_side(columns: list[Array], n_rows: int) -> Array:
+    return np.array(columns, dtype=np.float32).reshape(-1, n_rows).T
+
+
+def _are_codes(numbers: Array) -> bool:
+    known = numbers[~np.isnan(numbers)]
+    return bool(((known >= 0) & (known <= _LARGEST_PLAIN_CODE) & (known == known.round())).all())
 
 
 def _rounded(values: Array) -> Array:
-    """Leaves as the files hold them, unless float32 is too narrow."""
-    with np.errstate(over="ignore"):
-        single = values.astype(np.float32)
-    return np.where(np.isfinite(single) & (np.abs(single) > NEARLY_ZERO), single, values)
+    """Leaves as the files hold them, unless float32 is too narrow for the largest."""
+    single = in_float32(values)
+    largest = np.abs(single).max(initial=0)
+    return single if NEARLY_ZERO / np.finfo(np.float32).eps < largest < np.inf else values

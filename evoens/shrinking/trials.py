@@ -1,108 +1,178 @@
-"""Fitting a large model, and scoring small ones against it on rows that neither has seen.
+"""Deciding on which rows, and against what, small models are judged.
 
-A trial repeats the whole procedure without some rows, and is scored on those. The models that the
-user gets are made from all the rows, so the trial's scores are, if anything, a little too poor.
+Labels give an honest score only on rows that neither model has seen. So a *trial* repeats the whole
+procedure without some rows, and the models that the user gets are made from all of them. Closeness
+needs only rows that the search has not used, so without a trial a few are simply kept from it.
 """
 
 from collections.abc import Callable
-from copy import deepcopy
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from sklearn import config_context
-from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
-from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import FixedThresholdClassifier
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
-from evoens._checks import draw_seed, unseeded
 from evoens._types import Array, Model, Task
 from evoens.measures import Metric
-from evoens.models.boosters import knows_labels_by_position
-from evoens.models.members import unwrap_frozen
+from evoens.shrinking.fitting import can_start_afresh, fit_copy, has_been_fitted
 from evoens.shrinking.holding_out import hold_out
 from evoens.shrinking.large_model import LargeModel
 from evoens.shrinking.related_rows import find_related_rows
-from evoens.shrinking.small_model import Rows, SmallModel
-from evoens.shrinking.tolerance import Gap, GapEstimator
-from evoens.shrinking.wrappers import innermost
+from evoens.shrinking.scoring import Closeness, Scorer
+from evoens.shrinking.small_model import Rows
+from evoens.shrinking.training_settings import ranks
+from evoens.shrinking.warning import warn
 
-_HELD_SHARE = 0.25
-_STANDARD_ERRORS = 2.5  # more than usual, as the rival is the best of many
+SQUARED_ERRORS = {"classification": Metric("brier"), "regression": Metric("squared")}
+
+_TRIAL_SHARE, _MOST_SCORED = 0.25, 50_000
+_UNUSED_SHARE, _MOST_UNUSED = 0.15, 3000
 _FEWEST_HELD = 10
-_MOST_SCORED = 50_000
+
+# The remedy comes first, as pandas prints only the start of a long text.
+_SEEN = (
+    "Scores need unseen rows, with rows='held_out', or an unfitted model. The large model was "
+    "fitted on these rows, which flatters both scores."
+)
+_COPIED = "The scores are those of a copy of the large model, fitted without the rows held out."
+_OWN_OUTPUT = "The scores are against the large model's own predictions."
+_TOO_FEW = "There are too few rows to hold any out, so closeness is that on the training rows."
 
 
 class NoTrialError(ValueError):
     """Raised with the reason why no rows can give an honest score."""
 
 
-class Scorer:
-    """Scores small models, and the large one that they imitate, on some rows."""
+class Question(NamedTuple):
+    """What the scores are for. `metric` is None for fidelity."""
 
-    def __init__(self, large: LargeModel, rows: Rows, metric: Metric) -> None:
-        self._X, self._metric, self._threshold = rows.X, metric, large.threshold
-        self._truth = large.encode(rows.y), large.classes, rows.sample_weight, rows.groups
-        self._gaps = GapEstimator(metric, self._as_decided(large.predict(rows.X)), *self._truth)
-        self.before = self._gaps.before
-
-    def gap(self, small: SmallModel, tolerance: float | None = None) -> Gap:
-        return self._gaps.gap(self._as_decided(small.predict(self._X)), tolerance)
-
-    def is_clearly_worse(self, small: SmallModel, rival: SmallModel) -> bool:
-        """Whether one small model scores worse than another by more than noise explains."""
-        own, other = (self._as_decided(model.predict(self._X)) for model in (small, rival))
-        gap = GapEstimator(self._metric, other, *self._truth).gap(own, tolerance=np.inf)
-        return gap.measured > _STANDARD_ERRORS * gap.error
-
-    def _as_decided(self, prediction: Array) -> Array:
-        """For a metric of labels, probabilities whose largest is the class that is predicted."""
-        if self._threshold == 0.5 or not self._metric.reads_labels:
-            return prediction
-        shifted = prediction * [self._threshold, 1 - self._threshold]
-        return np.asarray(shifted / shifted.sum(axis=1, keepdims=True))
+    task: Task
+    metric: Metric | None
+    metric_given: bool
+    tolerance: float | None
+    held_out: bool  # whether the rows are new to a fitted model
+    copies: bool
 
 
-class Trial(NamedTuple):
-    """The large model and rows from which a trial learns, and its judge."""
+class Judging(NamedTuple):
+    """The rows to search on, and the judges. With a `trial`, they judge its models instead."""
 
-    large: LargeModel
     rows: Rows
-    scorer: Scorer
+    trial: tuple[LargeModel, Rows] | None
+    judge: Scorer | Closeness
+    closeness: Closeness
+    scored_on: str  # "held_out" or "training"
+    note: str
 
 
-def set_up_trial(
+def set_up_judging(
+    model: Model, large: LargeModel, rows: Rows, question: Question, seed: int
+) -> Judging:
+    """Judge by the labels if they can, and otherwise by the large model's own predictions."""
+    rng, metric = np.random.default_rng(seed), question.metric
+    if metric is None or rows.y is None or (ranks(large.final) and not question.metric_given):
+        return _by_own_output(large, rows, question, rng)
+    judges_a_copy = question.copies and question.tolerance is not None
+    try:
+        model_for, note = _source_of_trial_model(model, large, question, seed)
+        judging = _by_trial(model_for, rows, question.task, metric, rng)._replace(note=note)
+    except NoTrialError as reason:
+        judging = _by_own_output(large, rows, question._replace(metric=None), rng)
+        if judges_a_copy and not question.metric_given:
+            return judging
+        scorer = Scorer(large, _rows_to_score(rows, question.task, rng), metric)
+        note = _TOO_FEW if judging.scored_on == "training" else str(reason)
+        judging = judging._replace(judge=scorer, scored_on="training", note=note)
+    if judges_a_copy and isinstance(judging.judge, Scorer) and not judging.judge.can_judge:
+        warn(
+            f"The large model's {metric.name} is no better than a constant's, so y cannot judge it; "
+            "it may have been fitted on another scale or encoding of y. The tolerance is judged "
+            "against its own predictions instead."
+        )
+        return _by_own_output(large, rows, question, rng)
+    if question.tolerance is not None and judging.scored_on == "training":
+        warn(f"The tolerance is judged on the training rows, so it may not hold. {judging.note}")
+    return judging
+
+
+def _by_own_output(
+    large: LargeModel, rows: Rows, question: Question, rng: np.random.Generator
+) -> Judging:
+    """Keep a few rows from the search, and compare with the large model on those."""
+    strata = np.zeros(rows.X.shape[0])
+    if large.classes is not None:
+        strata = large.predict(rows.X).argmax(axis=1)
+    share = min(_UNUSED_SHARE, _MOST_UNUSED / len(strata))
+    unused = hold_out(strata, rng, rows.groups, share)
+    scored, scored_on, note = rows, "training", _TOO_FEW
+    if _is_enough(unused, rows):
+        scored, scored_on, note = rows.take(np.flatnonzero(unused)), "held_out", ""
+        rows = rows._replace(sample_weight=rows.weights * ~unused)
+    closeness = Closeness(large, scored)
+    if question.metric is None or question.metric == SQUARED_ERRORS[question.task]:
+        return Judging(rows, None, closeness, closeness, scored_on, note)
+    scorer = Scorer(large, scored._replace(y=None), question.metric)
+    return Judging(rows, None, scorer, closeness, scored_on, f"{_OWN_OUTPUT} {note}".strip())
+
+
+def _by_trial(
     model_for: Callable[[Rows], Model],
-    task: Task,
     rows: Rows,
+    task: Task,
     metric: Metric,
     rng: np.random.Generator,
-) -> Trial:
+) -> Judging:
     """Hold rows out. `model_for` gives a fitted model that has seen at most the rows it gets."""
-    n_rows = len(rows.y)
-    if rows.groups is None:
-        rows = rows._replace(groups=find_related_rows(rows.X, rows.y, task))
-    share = min(_HELD_SHARE, _MOST_SCORED / n_rows)
-    held = hold_out(_strata(rows.y, task), rng, rows.groups, share)
-    counts = np.ones(n_rows, dtype=bool) if rows.sample_weight is None else rows.sample_weight > 0
-    if min(np.sum(counts & held), np.sum(counts & ~held)) < _FEWEST_HELD:
-        what = "rows" if rows.groups is None else "rows or groups"
+    assert rows.y is not None
+    groups = find_related_rows(rows.X, rows.y, task) if rows.groups is None else rows.groups
+    grouped = rows._replace(groups=groups)
+    held = hold_out(
+        _strata(rows.y, task), rng, groups, min(_TRIAL_SHARE, _MOST_SCORED / len(rows.y))
+    )
+    if not _is_enough(held, rows):
+        what = "rows" if groups is None else "rows or groups"
         raise NoTrialError(f"There are too few {what} to hold any out.")
-    kept = rows.take(np.flatnonzero(~held))
+    kept, scored = grouped.take(np.flatnonzero(~held)), grouped.take(np.flatnonzero(held))
     try:
         large = LargeModel(model_for(kept), task, kept.X, kept.y)
-        scorer = Scorer(large, rows.take(np.flatnonzero(held)), metric)
+        scorer = Scorer(large, scored, metric)
     except Exception as error:  # such as an encoder that refuses a category of the held rows
         raise NoTrialError(f"A trial without some rows failed: {error}") from error
     if np.isnan(scorer.before):
         raise NoTrialError(f"On the rows held out, {metric.name} is undefined.")
-    return Trial(large, kept, scorer)
+    return Judging(rows, (large, kept), scorer, Closeness(large, scored), "held_out", "")
 
 
-def rows_to_score(rows: Rows, task: Task, rng: np.random.Generator) -> Rows:
+def _source_of_trial_model(
+    model: Model, large: LargeModel, question: Question, seed: int
+) -> tuple[Callable[[Rows], Model], str]:
+    """How to get a large model that has not seen a trial's held rows, and a note for the user.
+
+    A forest's out-of-bag rows would not do: the small model learns of them from the other trees.
+    """
+    refit = partial(fit_copy, model, seed=seed)
+    if question.held_out:
+        return (lambda _: model) if has_been_fitted(model) else refit, ""
+    if not can_start_afresh(model) or (has_been_fitted(model) and question.tolerance is None):
+        raise NoTrialError(_SEEN)
+    if not has_been_fitted(model):
+        return refit, ""
+    if not getattr(large.final, "bootstrap", False):  # a forest costs less than the search
+        warn(
+            "A tolerance is judged on rows that the large model has not seen, so a copy of it is "
+            "fitted without some rows. To avoid that, pass other rows with rows='held_out', or "
+            "use metric='fidelity'."
+        )
+    return refit, _COPIED
+
+
+def _is_enough(held: Array, rows: Rows) -> bool:
+    counts = rows.weights > 0
+    return bool(min(np.sum(counts & held), np.sum(counts & ~held)) >= _FEWEST_HELD)
+
+
+def _rows_to_score(rows: Rows, task: Task, rng: np.random.Generator) -> Rows:
     """All the rows, or of very many a sample with each class's share."""
+    assert rows.y is not None
     if len(rows.y) <= 2 * _MOST_SCORED:
         return rows
     drawn = hold_out(_strata(rows.y, task), rng, share=_MOST_SCORED / len(rows.y))
@@ -111,61 +181,3 @@ def rows_to_score(rows: Rows, task: Task, rng: np.random.Generator) -> Rows:
 
 def _strata(y: Array, task: Task) -> Array:
     return np.unique(y, return_inverse=True)[1] if task == "classification" else np.zeros(len(y))
-
-
-def has_been_fitted(model: Model) -> bool:
-    """Whether a model is frozen, fitted, or of a kind that cannot be fitted at all."""
-    if isinstance(model, FrozenEstimator) or not hasattr(model, "fit"):
-        return True
-    if isinstance(model, Pipeline):
-        return has_been_fitted(model.steps[-1][1])
-    if isinstance(model, FixedThresholdClassifier) and has_been_fitted(model.estimator):
-        return True  # it needs no fit of its own
-    if callable(getattr(model, "is_fitted", None)):  # CatBoost
-        return bool(model.is_fitted())
-    if not hasattr(model, "__sklearn_tags__"):
-        return not hasattr(model, "get_params") or any(name.endswith("_") for name in vars(model))
-    try:
-        check_is_fitted(model)
-    except NotFittedError:
-        return False
-    return True
-
-
-def can_start_afresh(model: Model) -> bool:
-    """Whether a clone of the model can be fitted, and would hold no frozen model."""
-    model = unwrap_frozen(model)
-    if not (hasattr(model, "fit") and hasattr(model, "get_params")):
-        return False
-    parts = model.get_params().values()
-    return not any(isinstance(part, FrozenEstimator) and hasattr(part, "predict") for part in parts)
-
-
-def fit_copy(model: Model, rows: Rows, seed: int) -> Model:
-    """A clone of the model, fitted on the rows. A seed that its user left open is set."""
-    rng, model = np.random.default_rng(seed), unwrap_frozen(model)
-    try:
-        copy = clone(model)
-    except RuntimeError:  # CatBoost with cat_features breaks a rule on which clone insists
-        copy = deepcopy(model)
-    if seeds := {key: draw_seed(rng) for key in unseeded(copy)}:
-        copy.set_params(**seeds)
-    is_search = hasattr(copy, "refit") and hasattr(copy, "estimator")
-    final, prefix = innermost(copy.estimator if is_search else copy)
-    extra = {}
-    if rows.sample_weight is not None:
-        extra[f"{prefix}sample_weight"] = rows.sample_weight
-    if rows.groups is not None and _splits_by_group(copy):
-        extra["groups"] = rows.groups
-    y = rows.y
-    if knows_labels_by_position(final):
-        y = np.unique(y, return_inverse=True)[1]
-    with config_context(enable_metadata_routing=False):
-        copy.fit(rows.X, y, **extra)
-    return copy
-
-
-def _splits_by_group(model: Model) -> bool:
-    splitter = getattr(model, "cv", None)
-    routing = getattr(splitter, "get_metadata_routing", None)
-    return routing is not None and bool(routing().consumes("split", ["groups"]))

@@ -16,7 +16,8 @@ class BinnedRows:
 
     `bins` is (columns, rows). `targets` is float32 (outputs, rows): probabilities, or values less
     `centre` and divided by `scale`. `ridge` is the penalty on squared leaf values, in the units of
-    the float32 `weights`.
+    the float32 `weights`. `directions` has 1 for each column with which the score may only rise,
+    -1 where it may only fall, and 0 elsewhere; it is None if no column is constrained.
     """
 
     binning: Binning
@@ -27,6 +28,7 @@ class BinnedRows:
     ridge: float
     centre: float = 0.0
     scale: float = 1.0
+    directions: Array | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "link" in state:  # pickled by 0.2

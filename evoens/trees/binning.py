@@ -62,15 +62,20 @@ class Binning:
     """The bins of the columns that a search may split.
 
     `helper` is a scikit-learn forest fitted to `prediction`, (rows, outputs), on the float32 `X`.
+    `columns` are those that may be split; by default the most promising.
     """
 
     def __init__(
-        self, X: Array, categorical: Collection[int], helper: Model, prediction: Array
+        self,
+        X: Array,
+        categorical: Collection[int],
+        helper: Model,
+        prediction: Array,
+        columns: Array | None = None,
     ) -> None:
         self.n_features = X.shape[1]
         features, thresholds, gains = _splits_of(helper)
-        usefulness = np.bincount(features, gains, minlength=self.n_features)
-        used = _choose_columns(X, prediction, usefulness)
+        used = choose_columns(X, prediction, helper) if columns is None else columns
         self.columns: list[NumberBins | CategoryBins] = [
             _bin_categories(column, X[:, column], prediction)
             if column in categorical
@@ -106,10 +111,12 @@ def as_float32(values: Array) -> Array:
     return np.asarray(np.clip(values, -MAX_MAGNITUDE, MAX_MAGNITUDE), dtype=np.float32)
 
 
-def _choose_columns(X: Array, prediction: Array, usefulness: Array) -> Array:
+def choose_columns(X: Array, prediction: Array, helper: Model) -> Array:
     """The best by use in the helper or by correlation. Among many columns, a forest misses some."""
     if X.shape[1] <= MAX_COLUMNS:
         return np.arange(X.shape[1])
+    features, _, gains = _splits_of(helper)
+    usefulness = np.bincount(features, gains, minlength=X.shape[1])
     centred, correlations = prediction - prediction.mean(axis=0), []
     for block in np.array_split(X, X.shape[1] // MAX_COLUMNS, axis=1):
         known = ~np.isnan(block)

@@ -7,7 +7,7 @@ from evoens.trees import binned_tree
 from evoens.trees.binned_rows import BinnedRows
 from evoens.trees.binned_tree import BinnedTree
 from evoens.trees.sum_edits import find_insertions, separate_nodes
-from evoens.trees.sum_fit import SumFit
+from evoens.trees.sum_fit import SumFit, fit_leaves
 from evoens.trees.sum_variation import draw_by_odds
 
 _MAX_TREES = 80
@@ -27,7 +27,7 @@ def boost(training: BinnedRows, held: BinnedRows, rng: np.random.Generator) -> S
         key = fit.add(seedling)
         weight, target = fit.least_squares(key)
         tree = _grow_tree(training, seedling, weight, target, earned, rng)
-        tree = tree._replace(value=_LEARNING_RATE * fit.leaf_values(tree, weight, target))
+        tree = tree._replace(value=_LEARNING_RATE * fit_leaves(training, tree, weight, target)[0])
         fit.replace(key, tree)
         judged.replace(judged.add(seedling.on(held.bins)), tree.on(held.bins))
         losses.append(judged.loss(penalised=False))

@@ -88,6 +88,7 @@ def scan_insertions(
     end: Array,
     top: int,
     order: Array,
+    direction: int,
     ridge: float,
     work: Array,
     gain: Array,
@@ -97,7 +98,8 @@ def scan_insertions(
 
     `sums[leaf, bin]` holds the rows' total weight and weighted target. A leaf with totals W and T
     explains T^2 / (W + ridge), and the gain is the rise in what all leaves explain. `mask` gets the
-    bins of the new leaf, which may be either side of the cut.
+    bins of the new leaf, which may be either side of the cut. A cut is passed over if the step
+    across it would go against `direction`.
     """
     last = len(order) - 1
     for node in range(end[top] - 1, top - 1, -1):
@@ -123,6 +125,10 @@ def scan_insertions(
             lower_bins |= 1 << order[cut]
             new_below = target[cut] ** 2 / (weight[cut] + ridge) + above[cut]
             upper_weight, upper_target = weight[last] - weight[cut], target[last] - target[cut]
+            if direction:
+                step = upper_target / (upper_weight + ridge) - target[cut] / (weight[cut] + ridge)
+                if direction * step < 0:
+                    continue
             new_above = below[cut] + upper_target**2 / (upper_weight + ridge)
             if new_below > best:
                 best, best_mask = new_below, lower_bins
@@ -138,6 +144,7 @@ def best_insertions(
     n_bins: Array,
     is_category: Array,
     has_missing: Array,
+    directions: Array,
     end: Array,
     leaf: Array,
     weight: Array,
@@ -174,7 +181,7 @@ def best_insertions(
                 else:
                     keys[b] = N_BINS * attempt if b == 0 else b
             order_bins(keys, order)
-            scan_insertions(sums, end, top, order, ridge, work, gain, mask)
+            scan_insertions(sums, end, top, order, directions[column], ridge, work, gain, mask)
             for node in range(top, end[top]):
                 if gain[node] - tolls[column] > best_gain[node]:
                     best_gain[node], best_column[node] = gain[node] - tolls[column], column

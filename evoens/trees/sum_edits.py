@@ -6,13 +6,14 @@ import numpy as np
 
 from evoens._types import Array
 from evoens.models.tree_sum import LEAF
-from evoens.trees import binned_tree
+from evoens.trees import binned_tree, monotone
 from evoens.trees import split_kernels as kernels
 from evoens.trees.binned_rows import BinnedRows
 from evoens.trees.binned_tree import MAX_TREE_LEAVES, BinnedTree
-from evoens.trees.sum_fit import SumFit
+from evoens.trees.sum_fit import SumFit, fit_leaves
 
 _LEAST_GAIN = 1e-9  # per unit of weight; anything less is rounding
+_CHECKED_INSERTIONS = 6
 _SHORT_GROWTH = 8  # leaves
 _LARGE_TREE = 32  # leaves, at which a split must gain twice as much, as it fits fewer rows
 
@@ -74,10 +75,21 @@ def find_insertions(
 ) -> tuple[Array, Array, Array]:
     """The gain, column and mask of the best new split above each node, less a toll by column."""
     tolls = np.zeros(len(rows.bins)) if tolls is None else tolls
-    kinds = rows.binning.n_bins, rows.binning.is_category, rows.binning.has_missing
-    return kernels.best_insertions(
+    directions = np.zeros(len(rows.bins), int) if rows.directions is None else rows.directions
+    kinds = rows.binning.n_bins, rows.binning.is_category, rows.binning.has_missing, directions
+    gains, features, masks = kernels.best_insertions(
         rows.bins, columns, *kinds, tree.end, tree.leaf, weight, target, rows.ridge, tolls
     )
+    if rows.directions is None:
+        return gains, features, masks
+    # A new leaf may be out of order with leaves elsewhere, so the best few gains are checked.
+    checked, before = np.zeros(len(gains)), fit_leaves(rows, tree, weight, target)[1]
+    for node in np.argsort(-gains, kind="stable")[:_CHECKED_INSERTIONS].tolist():
+        if gains[node] > checked.max():
+            grown = binned_tree.with_new_leaves(rows.bins, tree, [node], features, masks)
+            gain = fit_leaves(rows, grown, weight, target)[1] - before
+            checked[node] = gain - tolls[features[node]]
+    return checked, features, masks
 
 
 def separate_nodes(tree: BinnedTree, gains: Array, least_gain: float, most: int) -> list[int]:
@@ -160,6 +172,8 @@ def resplit(fit: SumFit, key: int, nodes: Iterable[int], columns: Array) -> None
             tree = binned_tree.plant(bins, tree.output, feature, masks, tree.value)
     if tree is not fit.trees[key]:
         fit.replace(key, tree)
+        if monotone.is_out_of_order(tree.value, monotone.ordered_leaves(tree, fit.rows)).any():
+            fit.reshape(key, tree, *fit.least_squares(key))
 
 
 def grow_greedily(fit: SumFit, n_leaves: int, rng: np.random.Generator) -> None:

@@ -11,6 +11,7 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 from evoens._types import Array
 from evoens.models.families import bounded
 from evoens.models.tree_sum import LEAF
+from evoens.trees import monotone
 from evoens.trees import split_kernels as kernels
 from evoens.trees.binned_rows import BinnedRows, OutputLoss
 from evoens.trees.binned_tree import MAX_TREE_LEAVES, BinnedTree
@@ -126,11 +127,7 @@ class SumFit:
 
     def reshape(self, key: int, tree: BinnedTree, weight: Array, target: Array) -> None:
         """Replace a tree by one of another shape, with leaves fitted to `least_squares(key)`."""
-        self.replace(key, tree._replace(value=self.leaf_values(tree, weight, target)))
-
-    def leaf_values(self, tree: BinnedTree, weight: Array, target: Array) -> Array:
-        weights, targets = _leaf_sums(tree, weight, target)
-        return targets / (weights + self.rows.ridge)
+        self.replace(key, tree._replace(value=fit_leaves(self.rows, tree, weight, target)[0]))
 
     def refit_around(self, key: int, rng: np.random.Generator, steps: int = 1) -> None:
         """Refit a tree together with others of its output: all, or a random few."""
@@ -157,12 +154,15 @@ class SumFit:
             return float(loss.of_rows(score).sum(dtype=float) + penalty)
 
         factor = dpotrf(design.hessian(self.derivatives(output)[1], ridge))[0]
+        pairs = design.ordered_leaves(self.rows)
         parameters = np.append(design.values(), self.bias[output])
         current = penalised_loss(self.scores[output], parameters)
         for _ in range(steps):
             gradient = design.totals(self.derivatives(output)[0])
             gradient[:-1] += ridge * parameters[:-1]
             step = -dpotrs(factor, gradient)[0]
+            if len(pairs):
+                step = monotone.nearest_in_order(parameters + step, pairs, factor) - parameters
             change = design.score(step)
             for length in _STEP_LENGTHS:
                 score, moved = self.scores[output] + length * change, parameters + length * step
@@ -185,6 +185,18 @@ class SumFit:
             self._losses = {key: loss for key, loss in self._losses.items() if key == output}
 
 
+def fit_leaves(
+    rows: BinnedRows, tree: BinnedTree, weight: Array, target: Array
+) -> tuple[Array, float]:
+    """A tree's best values for a problem from `SumFit.least_squares`, and how much they explain."""
+    weights, targets = _leaf_sums(tree, weight, target)
+    weights = weights + rows.ridge
+    values = targets / weights
+    if len(pairs := monotone.ordered_leaves(tree, rows)):
+        values = monotone.nearest_in_order(values, pairs, np.diag(np.sqrt(weights)))
+    return values, float(values @ (2 * targets - weights * values))
+
+
 class _LeafDesign:
     """Some trees as a linear model, whose parameters are their leaves' values and last the bias."""
 
@@ -197,6 +209,14 @@ class _LeafDesign:
 
     def values(self) -> Array:
         return self._at_leaves([tree.value for tree in self._trees])
+
+    def ordered_leaves(self, rows: BinnedRows) -> Array:
+        """The pairs of parameters that must stay in order."""
+        pairs = [np.empty((0, 2), dtype=np.int64)]
+        if rows.directions is not None:
+            for tree, leaves, places in zip(self._trees, self._leaves, self._places, strict=True):
+                pairs.append(places[np.searchsorted(leaves, monotone.ordered_leaves(tree, rows))])
+        return np.concatenate(pairs)
 
     def totals(self, per_row: Array) -> Array:
         """The sum over each parameter's rows."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from evoens._types import Array
 from evoens.models.tree_sum import LEAF, TreeSum
+from evoens.trees import monotone
 from evoens.trees.binned_rows import BinnedRows
 from evoens.trees.binned_tree import MAX_TREE_LEAVES, BinnedTree, plant
 from evoens.trees.binning import MISSING_BIN, CategoryBins
@@ -80,9 +81,10 @@ def to_tree_sum(fit: SumFit) -> TreeSum:
         roots.append(root)
         weight_before = np.append(0, np.bincount(tree.leaf, rows.weights, len(tree.end)).cumsum())
         weight_under = weight_before[tree.end] - weight_before[:-1]
+        values = monotone.exactly_in_order(tree.value, monotone.ordered_leaves(tree, rows))
         for node, feature in enumerate(tree.feature):
             if feature == LEAF:
-                nodes.append((LEAF, 0.0, False, LEAF, LEAF, tree.value[node] * factor))
+                nodes.append((LEAF, 0.0, False, LEAF, LEAF, values[node] * factor))
                 continue
             bins = rows.binning.columns[feature]
             mask, left, right = _oriented(tree, node, rows, weight_under)
@@ -114,12 +116,13 @@ def _oriented(
 ) -> tuple[int, int, int]:
     """A split's mask and children, with low numbers on the left or missing categories on the right.
 
-    Where no row had a missing value, missing values follow most of the rows.
+    Where no row had a missing value, missing values follow most of the rows, unless that could
+    break a monotone constraint.
     """
     binning, feature = rows.binning, tree.feature[node]
     mask, left, right = int(tree.mask[node]), node + 1, int(tree.end[node + 1])
     missing, lowest = 1 << MISSING_BIN, 1 << (MISSING_BIN + 1)
-    if not binning.has_missing[feature]:
+    if not binning.has_missing[feature] and rows.directions is None:
         mask = mask | missing if weight_under[left] > weight_under[right] else mask & ~missing
     swap = mask & missing if binning.is_category[feature] else not mask & lowest
     if swap:

@@ -1,8 +1,8 @@
 """The rows on which a large model teaches a small one: real ones, and synthetic ones near them."""
 
 import warnings
-from collections.abc import Callable, Collection
-from typing import TypeAlias
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -13,7 +13,7 @@ from evoens.models import Ensemble
 from evoens.models.families import Family, usual_family
 from evoens.trees import synthetic
 from evoens.trees.binned_rows import BinnedRows
-from evoens.trees.binning import MAX_MAGNITUDE, Binning, as_float32
+from evoens.trees.binning import MAX_COLUMNS, MAX_MAGNITUDE, Binning, as_float32, choose_columns
 
 Teacher: TypeAlias = Callable[[Array], Array]
 
@@ -26,37 +26,72 @@ _HELPER_TREES = 8
 _HELPER_ROWS = 10_000
 
 
+class Columns(NamedTuple):
+    """What a search must know of a matrix's columns."""
+
+    categorical: Collection[int] = ()
+    usable: Collection[int] | None = None  # that may be split; by default the most promising
+    directions: Mapping[int, int] | None = None  # 1 or -1 for each monotone one
+
+
 def make_rows(
     X: Array,
     prediction: Array,
     weights: Array,
-    categorical: Collection[int],
+    columns: Columns,
     teacher: Teacher | None,
     rng: np.random.Generator,
     family: Family | None = None,
 ) -> BinnedRows:
     """The rows of X with `prediction` as their target, and synthetic ones if there is a teacher.
 
-    A synthetic row has the weight of the real row that it starts from.
+    A synthetic row has the weight of the real row that it starts from. A row of no weight has a say
+    in the bins alone.
     """
-    rounded = as_float32(X)
     family = family or usual_family(prediction)
     centre, scale = family.units(prediction, weights)
     targets = (prediction.reshape(len(X), -1) - centre) / scale
-    helper = _fit_helper(rounded, targets, rng)
-    binning = Binning(rounded, categorical, helper, targets)
-    bins = binning.transform(rounded)
+    # Under a log link, a step among small values matters as much as one among large values.
+    guide = targets if family.classifies else family.link(targets)
+    visible, weighted = _usable_part(X, columns), weights > 0
+    helper = _fit_helper(visible[weighted], guide[weighted], rng)
+    usable = None if columns.usable is None else np.array(sorted(columns.usable) or [0])
+    binning = Binning(visible, columns.categorical, helper, guide, usable)
+    bins = binning.transform(visible)
+    n_real = np.count_nonzero(weighted)
     if teacher is not None:
-        n = min(_SYNTHETIC_ROWS, _MAX_SYNTHETIC_PER_ROW * len(X), _MAX_TARGETS // targets.shape[1])
-        new, starts = _synthesise(X, helper, categorical, n, rng)
+        n = min(_SYNTHETIC_ROWS, _MAX_SYNTHETIC_PER_ROW * n_real, _MAX_TARGETS // targets.shape[1])
+        new, starts = _synthesise(X[weighted], helper, columns.categorical, n, rng)
         taught = (ask(teacher, new).reshape(len(new), -1) - centre) / scale
-        bins = np.hstack([bins, binning.transform(new)])
-        targets, weights = np.vstack([targets, taught]), np.append(weights, weights[starts])
+        bins = np.hstack([bins, binning.transform(_usable_part(new, columns))])
+        targets = np.vstack([targets, taught])
+        weights = np.append(weights, weights[weighted][starts])
     outputs = np.ascontiguousarray(targets.T[0 if family.couples_outputs else -1 :], np.float32)
-    ridge = family.ridge * min(1, len(X) / _FULL_RIDGE_ROWS)
+    ridge = family.ridge * min(1, n_real / _FULL_RIDGE_ROWS)
+    directions = np.array([(columns.directions or {}).get(c.column, 0) for c in binning.columns])
     return BinnedRows(
-        binning, bins, outputs, weights.astype(np.float32), family, ridge, centre, scale
+        binning,
+        bins,
+        outputs,
+        weights.astype(np.float32),
+        family,
+        ridge,
+        centre,
+        scale,
+        directions if directions.any() else None,
     )
+
+
+def promising_columns(
+    X: Array, teacher: Teacher, columns: list[int], rng: np.random.Generator
+) -> list[int]:
+    """As many of the columns as a search can split."""
+    if len(columns) <= MAX_COLUMNS:
+        return columns
+    rounded, targets = as_float32(X[:, columns]), ask(teacher, X).reshape(len(X), -1)
+    targets = targets / (np.abs(targets).max() or 1)
+    chosen = choose_columns(rounded, targets, _fit_helper(rounded, targets, rng))
+    return [columns[place] for place in chosen]
 
 
 def ask(teacher: Teacher, X: Array) -> Array:
@@ -70,6 +105,14 @@ def ask(teacher: Teacher, X: Array) -> Array:
     if not np.isfinite(prediction).all():
         raise ValueError("the model predicted NaN or infinity, so it cannot be imitated")
     return prediction
+
+
+def _usable_part(X: Array, columns: Columns) -> Array:
+    """The rows as trees compare them, with zeros in the columns that may not be split."""
+    visible = as_float32(X)
+    if columns.usable is not None:
+        visible[:, np.setdiff1d(range(X.shape[1]), list(columns.usable))] = 0
+    return visible
 
 
 def _fit_helper(X: Array, targets: Array, rng: np.random.Generator) -> Model:

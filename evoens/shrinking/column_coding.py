@@ -1,0 +1,180 @@
+"""One column of a user's table as the float32 numbers that a search reads, and back."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from evoens._types import Array
+from evoens.models.export_lightgbm import NEARLY_ZERO
+from evoens.models.table_model import numbers_of
+from evoens.models.tree_sum import in_float32
+
+_FEW_VALUES = 64  # a column is cut into no more bins than this
+_MIN_CATEGORY_ROWS = 5
+_UNSEEN_TEXT = "<unseen>"
+_UNSEEN_STEP = 1000  # past the largest category, where the model is unlikely to know another
+_MERGED_NEIGHBOURS, _MERGED_ROWS = 0.25, 0.005  # the shares from which float32 is too coarse
+
+
+class Split(NamedTuple):
+    """A split on a raw column. `swap` says that the children change sides."""
+
+    missing_left: bool
+    threshold: float = 0.0
+    exact: bool = False
+    codes: tuple[int, ...] | None = None
+    swap: bool = False
+
+
+class NumberColumn:
+    """Numbers as float32, or if `ranked`, as their ranks, which float32 keeps apart.
+
+    `gap` is the value that stands in for a missing one, or NaN if gaps are learnt as such.
+    """
+
+    def __init__(self, raw: pd.Series, numbers: Array, ranked: bool = False) -> None:
+        self._raw, self.gap = raw, np.nan
+        self._distinct = np.unique(numbers[~np.isnan(numbers)]) if ranked else None
+        self.values = self.code(numbers)
+        seen, rows = np.unique(self.values, return_index=True)
+        self.known, self._rows = seen[~np.isnan(seen)], rows  # NaN is sorted last
+        self.has_gaps = len(self.known) < len(seen)
+        self.is_continuous = not ranked and len(self.known) > _FEW_VALUES
+
+    def code(self, numbers: Array) -> Array:
+        if self._distinct is None:
+            return in_float32(numbers)
+        ranks = np.searchsorted(self._distinct[:-1] / 2 + self._distinct[1:] / 2, numbers)
+        return np.where(np.isnan(numbers), np.nan, ranks).astype(np.float32)
+
+    def with_stand_ins(self, values: Array) -> Array:
+        return np.where(np.isnan(values), self.gap, values)
+
+    @property
+    def is_ranked(self) -> bool:
+        return self._distinct is not None
+
+    def unranked(self) -> "NumberColumn":
+        return NumberColumn(self._raw, numbers_of(self._raw))
+
+    def to_raw(self, values: Array, vary: bool) -> pd.Series:
+        """Real cells with these values, or else the values, in the column's dtype if it fits."""
+        places = np.searchsorted(self.known, values)
+        is_real = np.append(self.known, np.nan)[places] == values
+        is_real |= np.isnan(values) & self.has_gaps
+        cells = self._raw.take(self._rows.take(places, mode="clip"))
+        if is_real.all():
+            return cells
+        numbers = pd.Series(np.where(is_real, numbers_of(cells), values))
+        if cells.dtype.kind in "fO":
+            return numbers.astype(cells.dtype)
+        is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
+        return numbers.astype(np.int64) if is_whole else numbers
+
+    def to_split(self, threshold: float, missing_left: bool) -> Split:
+        if not np.isnan(self.gap):
+            missing_left = bool(self.gap <= threshold)
+        if self._distinct is None or threshold >= len(self._distinct) - 1:
+            return Split(missing_left, _away_from_zero(threshold))
+        low, high = self._distinct[int(threshold) : int(threshold) + 2]
+        rounded_low, middle, rounded_high = in_float32(np.array([low, low / 2 + high / 2, high]))
+        if rounded_low == rounded_high:
+            return Split(missing_left, low + (high - low) / 2, exact=True)
+        return Split(
+            missing_left, _away_from_zero(min(middle, np.nextafter(rounded_high, -np.inf)))
+        )
+
+
+class CategoryColumn:
+    """The categories that are common enough to learn from as 0, 1, 2..., and the others as `rare`.
+
+    `codes` are the rows' categories as a `TableModel` codes them, and `order` lists those codes in
+    their natural order. The value `novel` is a made-up category that no model has seen. `gap` and
+    `unseen` are the values that stand in for a missing category, and for a rare or an unseen one.
+    """
+
+    def __init__(self, raw: pd.Series, codes: Array, order: Sequence[float]) -> None:
+        self._raw = raw
+        counts = pd.Series(codes).value_counts().reindex(order, fill_value=0)
+        self.learnt = counts.index[counts >= least_category_rows(len(codes))].to_numpy(dtype=float)
+        self.known = np.arange(len(self.learnt), dtype=np.float32)
+        self.rare, self.novel = float(len(self.learnt)), len(self.learnt) + 1.0
+        self.gap, self.unseen = np.nan, self.rare
+        self.values = self.code(codes)
+        self._rare_rows = np.flatnonzero(self.values == self.rare)
+        self.has_gaps, self.has_rare = bool(np.isnan(codes).any()), bool(len(self._rare_rows))
+        seen, rows = np.unique(self.values, return_index=True)
+        self._rows = rows[seen != self.rare]  # NaN is sorted last
+
+    def code(self, codes: Array) -> Array:
+        places = pd.Index(self.learnt).get_indexer(codes)
+        values = np.where(places < 0, self.rare, places)
+        return np.where(np.isnan(codes), np.nan, values).astype(np.float32)
+
+    def with_stand_ins(self, values: Array) -> Array:
+        return np.select([np.isnan(values), values >= self.rare], [self.gap, self.unseen], values)
+
+    def to_raw(self, values: Array, vary: bool) -> pd.Series:
+        """Real cells with these values, or made-up ones. Unless they `vary`, rare ones are alike."""
+        is_rare, is_gap = values == self.rare, np.isnan(values)
+        rows = np.append(self._rows, 0)[np.searchsorted(self.known, values)]
+        if self.has_rare:
+            rows[is_rare] = np.resize(self._rare_rows[: None if vary else 1], is_rare.sum())
+        cells = self._raw.take(rows).reset_index(drop=True)
+        if (is_novel := values == self.novel).any():
+            cells = _with_cell(cells, is_novel, self._unseen_cell())
+        if not self.has_gaps and is_gap.any():
+            cells = _with_cell(cells, is_gap, np.nan)
+        return cells
+
+    def to_split(self, goes_left: Array, missing_left: bool) -> Split:
+        """From the side of each value from 0 to `novel`. Unseen categories can only go right."""
+        gap_left, unseen_left = (
+            missing_left if np.isnan(value) else bool(goes_left[int(value)])
+            for value in (self.gap, self.unseen)
+        )
+        codes = self.learnt[goes_left[: len(self.learnt)] != unseen_left].astype(int)
+        return Split(gap_left != unseen_left, codes=tuple(sorted(codes.tolist())), swap=unseen_left)
+
+    def _unseen_cell(self) -> Any:
+        raw = self._raw
+        listed = raw.cat.categories if isinstance(raw.dtype, pd.CategoricalDtype) else raw.dropna()
+        if (listed := listed.infer_objects()).dtype.kind in "iuf":
+            return listed.to_numpy().max().item() + _UNSEEN_STEP
+        return _UNSEEN_TEXT
+
+
+def least_category_rows(n_rows: int) -> int:
+    """The rows that a category needs to be learnt. A rarer one counts as unseen."""
+    return int(np.clip(n_rows // 50, 2, _MIN_CATEGORY_ROWS))
+
+
+def is_blurred(numbers: Array) -> bool:
+    """Whether float32 merges many of a column's values, as it does dates written as yyyymmdd."""
+    distinct, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+    rounded = in_float32(distinct)
+    merged = rounded[1:] == rounded[:-1]
+    if not merged.any():
+        return False
+    most_rows = np.minimum(counts[1:], counts[:-1])[merged].max()
+    return bool(
+        merged.mean() >= _MERGED_NEIGHBOURS or most_rows >= max(2, _MERGED_ROWS * len(numbers))
+    )
+
+
+def _with_cell(cells: pd.Series, rows: Array, cell: Any) -> pd.Series:
+    """The cells with some replaced, in a wider dtype if theirs cannot hold the new one."""
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        cells = cells if pd.isna(cell) else cells.cat.add_categories([cell])
+    elif cells.dtype.kind in "biu":
+        cells = cells.astype(float if pd.isna(cell) or cells.hasnans else np.int64)
+    return cells.mask(rows, cell)
+
+
+def _away_from_zero(threshold: float) -> float:
+    """A threshold that every format can hold, for the same split of all but the tiniest values."""
+    if abs(threshold) > NEARLY_ZERO:
+        return float(threshold)
+    return float(np.nextafter(-NEARLY_ZERO, np.float32(-1)) if threshold < 0 else NEARLY_ZERO)

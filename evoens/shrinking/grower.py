@@ -1,0 +1,131 @@
+"""Setting up the search for one large model and its rows, and taking it to each size."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
+
+from evoens._types import Array, Model, Table
+from evoens.models.families import Family, LogLink
+from evoens.shrinking.absences import settle_absences
+from evoens.shrinking.compression import SplitSearch
+from evoens.shrinking.compression_rows import CompressionRows, thin
+from evoens.shrinking.guarantees import describe_columns, keep_apart_what_the_model_does
+from evoens.shrinking.label_forest import better_teacher
+from evoens.shrinking.large_model import LargeModel
+from evoens.shrinking.probing import Prober
+from evoens.shrinking.reading import choose_reading
+from evoens.shrinking.small_model import Rows, SmallModel
+from evoens.trees.teaching import Teacher
+
+_MAX_REAL_ROWS = 100_000  # labelled ones, and as many unlabelled
+_MAX_REAL_CELLS = 2**25
+_MOST_READ_COLUMNS = 1000  # as far as the count of rows goes
+
+
+class Brief(NamedTuple):
+    """What kind of small model is wanted."""
+
+    copies: bool  # the large model; if not, it is the best model of the labels
+    model_given: bool
+    directions: Mapping[int, int]  # the user's monotone constraints, by column
+    for_file: bool
+
+
+class Grower:
+    """One search, which is taken to each size as it is asked for. Rows of no weight are not used."""
+
+    def __init__(
+        self, large: LargeModel, rows: Rows, unlabelled: Table | None, brief: Brief, seed: int
+    ) -> None:
+        rng, self._large = np.random.default_rng(seed), large
+        labels = None if brief.copies or rows.y is None else large.encode(rows.y)
+        most = _count_real_rows(rows.X)
+        kept, weights = _choose_real_rows(large, rows, labels, most, rng)
+
+        needs_raw = "monotonic_cst" if any(brief.directions.values()) else ""
+        reading = choose_reading(large, rows.X, kept, "a file" if brief.for_file else needs_raw)
+        if brief.copies:
+            keep_apart_what_the_model_does(reading)
+        coding = reading.coding
+        prober = Prober(
+            coding.matrix, [column.known for column in coding.columns], reading.ask, rng
+        )
+        given = brief.directions if reading.preprocessing is None else {}
+        columns = describe_columns(large, reading, prober, given, brief.copies, rng)
+        absences = settle_absences(reading, prober, columns, teach=brief.copies)
+
+        matrix = coding.matrix
+        if unlabelled is not None:
+            more = reading.to_matrix(unlabelled)
+            matrix = np.vstack([matrix, more[rng.permutation(len(more))[:most]]])
+        self._needs_finite = (
+            large.preprocessing is None
+            and not coding.categories
+            and _refuses_gaps(large.final)
+            and bool(np.isfinite(matrix).all())
+        )
+        matrix = coding.with_stand_ins(matrix)
+        teacher: Teacher = partial(reading.ask, vary=True)
+        family = large.family
+        if labels is not None and brief.model_given:
+            teacher = better_teacher(teacher, matrix[: len(kept)], labels[kept], weights, rng)
+        if isinstance(family, LogLink):
+            teacher, family = _for_log_link(teacher, family, labels)
+        weights = np.append(weights, np.ones(len(matrix) - len(kept)))
+        source = CompressionRows(matrix, weights, teacher, columns, rng, family, absences)
+        if labels is not None:
+            source.use_labels(labels[kept], None if rows.groups is None else rows.groups[kept], rng)
+        self._search, self._reading, self._usable = (
+            SplitSearch(source, rng),
+            reading,
+            columns.usable,
+        )
+        # Labels recalibrate the probabilities, and so change what a tuned threshold means.
+        self._threshold = large.threshold if brief.copies else 0.5
+
+    def grow(self, max_leaves: int) -> SmallModel:
+        reading = self._reading
+        model = reading.coding.fold(self._search.resize(max_leaves), self._usable or ())
+        model = replace(model, classes=self._large.classes, threshold=self._threshold)
+        return SmallModel(model, reading.preprocessing, reading.obstacle, self._needs_finite)
+
+
+def _count_real_rows(X: Table) -> int:
+    n_columns = min(X.shape[1], _MOST_READ_COLUMNS) if len(X.shape) == 2 else _MOST_READ_COLUMNS
+    return min(_MAX_REAL_ROWS, _MAX_REAL_CELLS // n_columns)
+
+
+def _choose_real_rows(
+    large: LargeModel, rows: Rows, labels: Array | None, most: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """At most about `most` rows that have weight, sparing rare classes, and weights of mean 1."""
+    importance = weights = rows.weights / rows.weights.max()
+    if large.classes is not None and np.count_nonzero(weights) > most:
+        labels = large.predict(rows.X).argmax(axis=1) if labels is None else labels
+        importance = weights / np.sqrt(np.bincount(labels)[labels])
+    kept, chances = thin(importance, most, rng)
+    kept_weights = weights[kept] / chances
+    return kept, kept_weights / kept_weights.mean()
+
+
+def _for_log_link(
+    teacher: Teacher, family: LogLink, labels: Array | None
+) -> tuple[Teacher, Family]:
+    """A teacher and a family whose targets a log link can fit; without it if labels are negative."""
+    if labels is not None and labels.min() < 0:
+        return teacher, Family()
+    if labels is not None and labels.min() == 0:
+        family = family.allowing_zeros()
+    return lambda rows: teacher(rows).clip(min=0), family  # log(1 + y) lets a model dip below 0
+
+
+def _refuses_gaps(final: Model) -> bool:
+    """Whether a model says that it takes no NaN. One that holds others often says so wrongly."""
+    if not isinstance(final, BaseEstimator) or get_tags(final).input_tags.allow_nan:
+        return False
+    return not any(hasattr(part, "fit") for part in final.get_params().values())

@@ -1,0 +1,153 @@
+"""Which table a small model's trees read: the user's raw columns, or a pipeline's prepared ones."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from evoens._types import Array, Model, Table
+from evoens.models.members import take_rows
+from evoens.models.table_model import column_of, numbers_of
+from evoens.shrinking.column_coding import CategoryColumn
+from evoens.shrinking.column_steps import ColumnUse, OpaqueStepError, trace_columns
+from evoens.shrinking.large_model import LargeModel
+from evoens.shrinking.table_coding import TableCoding, as_table, find_categories, names_of
+from evoens.shrinking.training_settings import category_columns
+from evoens.shrinking.warning import warn
+
+Predict: TypeAlias = Callable[[Table], Array]
+
+_MOST_SPARSE_COLUMNS = 1000  # that are made dense for the search
+_CHECKED_ROWS = 500
+_NEGLIGIBLE = 0.01  # of the predictions' spread, and of the rows
+
+
+class Reading(NamedTuple):
+    """The coded table, and the large model's prediction for tables like it.
+
+    `preprocessing` is None, or makes that table from the raw one for the reason `obstacle`.
+    `fills` are what the pipeline seems to put in the gaps of each column.
+    """
+
+    coding: TableCoding
+    predict: Predict
+    fills: dict[int, object]
+    preprocessing: Model = None
+    obstacle: str = ""
+
+    def ask(self, matrix: Array, vary: bool = False) -> Array:
+        """The large model's prediction for coded rows."""
+        with warnings.catch_warnings(action="ignore"):  # of values that the user never gave
+            return self.predict(self.coding.to_table(matrix, vary))
+
+    def to_matrix(self, X: Table) -> Array:
+        prepared = X if self.preprocessing is None else self.preprocessing.transform(X)
+        return self.coding.to_matrix(as_table(prepared))
+
+
+def choose_reading(large: LargeModel, X: Table, rows: Array, raw_only: str) -> Reading:
+    """Read some `rows` of X by their raw columns, unless the preprocessing gives the trees more.
+
+    `raw_only` is empty, or names what cannot work behind preprocessing, such as "a file".
+    """
+    table, predict = as_table(X), partial(_predict_as_given, large, type(X))
+    if large.preprocessing is None:
+        return _read_whole(large, table, rows, predict)
+    try:
+        if table.ndim != 2:
+            raise OpaqueStepError("its input is not a table")
+        steps = [step for _, step in large.preprocessing.steps]
+        use = trace_columns(steps, table.shape[1], names_of(table))
+        reading = _read(large, table, rows, use, predict)
+        if _gives_the_same_predictions(reading):
+            return reading
+        obstacle = "it tells apart values that trees take for the same, such as None and NaN"
+    except OpaqueStepError as error:
+        obstacle = str(error)
+
+    if not raw_only:
+        reading = _read_whole(large, as_table(large.prepare(X)), rows, large.predict_prepared)
+        return reading._replace(preprocessing=copy.deepcopy(large.preprocessing), obstacle=obstacle)
+    message = f"This pipeline's preprocessing cannot go with {raw_only}, as {obstacle}."
+    if table.ndim != 2:
+        raise ValueError(f"{message} Compress its last step on preprocessed rows")
+    warn(
+        f"{message} The trees imitate the whole pipeline from the raw columns instead, which may "
+        "take more leaves."
+    )
+    return _read_whole(large, table, rows, predict, reaches_final=False)
+
+
+def _read_whole(
+    large: LargeModel, table: Table, rows: Array, predict: Predict, reaches_final: bool = True
+) -> Reading:
+    """Read every column. One that trees cannot split is refused, unless it makes no difference."""
+    if table.ndim != 2:
+        raise ValueError(
+            f"X must be a table of two dimensions, got {table.ndim}. Reshape your data, or give "
+            "the model as a Pipeline whose first steps make such a table"
+        )
+    every_column = range(table.shape[1])
+    use = trace_columns([], len(every_column)) if reaches_final else ColumnUse(list(every_column))
+    reading = _read(large, table, rows, use, predict)
+    unreadable = _unreadable_columns(table)
+    if unreadable and not _gives_the_same_predictions(reading):
+        numbers_of(column_of(table, unreadable[0]))  # which raises, with the column's name
+    return reading
+
+
+def _read(
+    large: LargeModel, table: Table, rows: Array, use: ColumnUse, predict: Predict
+) -> Reading:
+    categories, some = find_categories(table), take_rows(table, rows)
+    read = sorted(set(use.read) - set(_unreadable_columns(table)))
+    if sparse.issparse(some) and len(read) > _MOST_SPARSE_COLUMNS:
+        read = _telling_columns(some, read, predict(some))
+    native = [use.passed[i] for i in category_columns(large.final) if i in use.passed]
+    coding = TableCoding(some, read, categories, dict.fromkeys(native, ()) | use.encoded)
+    return Reading(coding, predict, use.fills)
+
+
+def _gives_the_same_predictions(reading: Reading) -> bool:
+    """Whether real rows, once coded and decoded, get what the large model gives them as they are.
+
+    Rare categories and the weakest columns of a sparse matrix are left out on purpose.
+    """
+    coding, matrix = reading.coding, reading.coding.matrix
+    is_common = np.ones(len(matrix), dtype=bool)
+    for column in coding.columns:
+        if isinstance(column, CategoryColumn):
+            is_common &= column.values != column.rare
+    rows = np.flatnonzero(is_common)[:_CHECKED_ROWS]
+    if sparse.issparse(coding.table) or not len(rows):
+        return True
+    real, coded = reading.predict(take_rows(coding.table, rows)), reading.ask(matrix[rows])
+    differences = np.abs(real - coded).reshape(len(rows), -1).max(axis=1)
+    return bool(np.mean(differences > _NEGLIGIBLE * real.std(axis=0).max()) <= _NEGLIGIBLE)
+
+
+def _unreadable_columns(table: Table) -> list[int]:
+    """Those of times, durations or complex numbers."""
+    dtypes = table.dtypes if isinstance(table, pd.DataFrame) else ()
+    return [column for column, dtype in enumerate(dtypes) if dtype.kind in "cmM"]
+
+
+def _telling_columns(X: Table, read: list[int], prediction: Array) -> list[int]:
+    """Of a wide sparse matrix's columns, those that vary most with the large model's prediction."""
+    columns = sparse.csr_array(X[:, read], dtype=float)
+    centred = (prediction - prediction.mean(axis=0)).reshape(len(prediction), -1)
+    spread = np.maximum(columns.power(2).sum(axis=0), np.finfo(float).tiny)
+    explained = np.square(columns.T @ centred).sum(axis=1) / spread
+    best = np.argsort(-explained, kind="stable")[:_MOST_SPARSE_COLUMNS]
+    return [read[place] for place in np.sort(best)]
+
+
+def _predict_as_given(large: LargeModel, kind: type, table: Table) -> Array:
+    """A model that was given a table of another library, such as polars, gets one again."""
+    is_foreign = hasattr(kind, "to_pandas") and hasattr(kind, "to_numpy")
+    return large.predict(kind(table) if is_foreign else table)

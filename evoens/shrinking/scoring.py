@@ -1,0 +1,96 @@
+"""Scoring small models against labels, and measuring how close they are to the large one."""
+
+import numpy as np
+
+from evoens._types import Array
+from evoens.measures import Metric
+from evoens.shrinking.judging import labels_can_judge
+from evoens.shrinking.large_model import LargeModel, decide
+from evoens.shrinking.small_model import Rows, SmallModel
+from evoens.shrinking.tolerance import Gap, GapEstimator
+
+FIDELITY = "fidelity"
+
+_STANDARD_ERRORS = 2.5  # more than usual, as the rival is the best of many
+
+
+class Closeness:
+    """Compares small models with the large one on some rows. It needs no labels.
+
+    As a judge it measures fidelity: the mean squared distance, summed over the classes.
+    """
+
+    name, before = FIDELITY, 0.0
+
+    def __init__(self, large: LargeModel, rows: Rows) -> None:
+        self._rows, self._threshold = rows, large.threshold
+        self._shares = rows.weights / rows.weights.sum()
+        self._large = large.predict(rows.X)
+
+    def measure(self, small: SmallModel) -> dict[str, float]:
+        """The fidelity; and the share of changed decisions, or the median and largest difference."""
+        prediction = small.predict(self._rows.X)
+        found = {FIDELITY: float(self._shares @ self._distances(prediction))}
+        if prediction.ndim == 2:
+            decisions = decide(prediction, small.model.threshold)
+            is_changed = decisions != decide(self._large, self._threshold)
+            return {"changed": float(self._shares @ is_changed)} | found
+        differences = np.abs(prediction - self._large)
+        median = np.quantile(differences, 0.5, weights=self._shares, method="inverted_cdf")
+        largest = differences[self._shares > 0].max()
+        return {"typical_difference": float(median), "largest_difference": float(largest)} | found
+
+    def gap(self, small: SmallModel, tolerance: float | None = None) -> Gap:
+        distances = self._distances(small.predict(self._rows.X))
+        mean = float(self._shares @ distances)
+        deviations = self._shares * (distances - mean)
+        if self._rows.groups is not None:  # the rows of a group differ together
+            deviations = np.bincount(self._rows.groups, deviations)
+        error = float(np.linalg.norm(deviations))
+        return Gap(mean, mean, mean + 2 * error, error)
+
+    def _distances(self, prediction: Array) -> Array:
+        return np.asarray(np.square(prediction - self._large).reshape(len(prediction), -1).sum(1))
+
+
+class Scorer:
+    """Scores small models and the large one in a metric.
+
+    The truth is the rows' labels, or if they have none, the large model's own predictions.
+    """
+
+    def __init__(self, large: LargeModel, rows: Rows, metric: Metric) -> None:
+        self._X, self._metric, self.name = rows.X, metric, metric.name
+        prediction = large.predict(rows.X)
+        if rows.y is not None:
+            targets = large.encode(rows.y)
+        else:
+            targets = prediction if large.classes is None else decide(prediction, large.threshold)
+        self._large = self._as_decided(prediction, large.threshold)
+        self._truth = targets, large.classes, rows.sample_weight, rows.groups
+        self._gaps = GapEstimator(metric, self._large, *self._truth)
+        self.before = self._gaps.before
+
+    @property
+    def can_judge(self) -> bool:
+        """Whether the large model beats a constant, which would otherwise meet any tolerance."""
+        return labels_can_judge(self._metric, self._large, *self._truth[:3])
+
+    def gap(self, small: SmallModel, tolerance: float | None = None) -> Gap:
+        return self._gaps.gap(self._predict(small), tolerance)
+
+    def is_clearly_worse(self, small: SmallModel, rival: SmallModel) -> bool:
+        """Whether one small model scores worse than another by more than noise explains."""
+        against_rival = GapEstimator(self._metric, self._predict(rival), *self._truth)
+        gap = against_rival.gap(self._predict(small), tolerance=np.inf)
+        return gap.measured > _STANDARD_ERRORS * gap.error
+
+    def _predict(self, small: SmallModel) -> Array:
+        return self._as_decided(small.predict(self._X), small.model.threshold)
+
+    def _as_decided(self, prediction: Array, threshold: float) -> Array:
+        """For a metric of labels, probabilities whose largest is the class that is predicted."""
+        if threshold == 0.5 or not self._metric.reads_labels:
+            return prediction
+        shifted = prediction * [threshold, 1 - threshold]
+        return np.asarray(shifted / shifted.sum(axis=1, keepdims=True))
