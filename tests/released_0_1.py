@@ -1,11 +1,9 @@
-"""A program written against the first release. It saves what it makes, and what that answers.
+"""A program written against 0.1.0. It saves what it makes, and what that answers.
 
-`test_released.py` runs it under the released code, then imports `answers` to ask again.
+`test_released.py` calls `save` under the released code, then `answers` to ask again.
 """
 
 import pickle
-import sys
-from pathlib import Path
 
 import numpy as np
 from sklearn.datasets import load_diabetes, load_wine
@@ -18,6 +16,8 @@ from evoens import problems
 from evoens.measures import score
 from evoens.studies import load_results, run_study
 from evoens.trees import Impurity, TreeLearner
+
+COMMIT = "5cfe03a"
 
 X, y = load_wine(return_X_y=True, as_frame=True)
 y = np.array(["barolo", "grignolino", "barbera"])[y]
@@ -94,11 +94,10 @@ def answers(made, genomes):
     return found
 
 
-if __name__ == "__main__":
-    folder, made = Path(sys.argv[1]), make()
+def save(folder):
+    made = make()
     (folder / "made.pickle").write_bytes(pickle.dumps(made))
     genomes = [problem.sample(4, np.random.default_rng(0)) for problem in made["problems"]]
     run_study(STUDY, folder / "study", report=False, progress=False)
     expected = answers(made, genomes), genomes, load_results(folder / "study")
     (folder / "expected.pickle").write_bytes(pickle.dumps(expected))
-    print(evoens.__file__)
