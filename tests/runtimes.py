@@ -9,7 +9,8 @@ import pandas as pd
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-GCC = ["gcc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
+STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
+GCC = ["gcc", "-std=c99", *STRICT]
 
 
 def is_text(column):
@@ -25,15 +26,21 @@ def with_category_dtypes(X):
     return X.astype({name: "category" for name in X if is_text(X[name])})
 
 
-def onnx_feed(names, X):
-    if names == ["X"]:
+def as_text(column):
+    return np.array([["" if pd.isna(value) else str(value)] for value in column], dtype=object)
+
+
+def onnx_feed(file, X):
+    """The rows as the inputs that a loaded ONNX file declares."""
+    import onnx
+
+    types = {given.name: given.type.tensor_type.elem_type for given in file.graph.input}
+    if types == {"X": onnx.TensorProto.FLOAT}:
         return {"X": as_float32(X)}
-    assert names == list(X)
+    assert list(types) == list(X)
     return {
-        name: X[[name]].astype(object).fillna("").to_numpy(dtype=object)
-        if is_text(X[name])
-        else as_float32(X[[name]])
-        for name in names
+        name: as_text(X[name]) if kind == onnx.TensorProto.STRING else as_float32(X[[name]])
+        for name, kind in types.items()
     }
 
 
@@ -45,7 +52,7 @@ def run_onnx(path, X):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(str(path), options)
-    outputs = session.run(None, onnx_feed([given.name for given in session.get_inputs()], X))
+    outputs = session.run(None, onnx_feed(onnx.load(path), X))
     return (None, outputs[0][:, 0]) if len(outputs) == 1 else tuple(outputs)
 
 
@@ -53,17 +60,17 @@ def c_string(text):
     return '"' + "".join(f"\\{byte:03o}" for byte in text.encode()) + '"'
 
 
-def run_c_main(path, body, stdin=b""):
+def run_c_main(path, body, stdin=b"", compiler=GCC):
     source, program = path.with_name("main.c"), path.with_name("main")
     source.write_text(
         f'#include "{path.name}"\n#include "{path.name}"\n#include <stdio.h>\n'
         f"int main(void) {{\n{body}\nreturn 0; }}\n"
     )
-    subprocess.run([*GCC, source, "-o", program], check=True)  # without -lm
+    subprocess.run([*compiler, source, "-o", program], check=True)  # without -lm
     return subprocess.run([program], input=stdin, capture_output=True, check=True).stdout
 
 
-def run_c(path, X):
+def run_c(path, X, compiler=GCC):
     """Text columns reach the program as places in a list of strings."""
     X, look_ups = X.copy(), ""
     for i, name in enumerate(X):
@@ -79,7 +86,7 @@ def run_c(path, X):
             for (int i = 0; i < MODEL_CLASSES; i++) printf("%.17g ", p[i]);
             puts(model_class_name(best));"""
     body = f"float x[MODEL_COLUMNS]; while (fread(x, sizeof x, 1, stdin)) {{ {look_ups} {show} }}"
-    lines = run_c_main(path, body, as_float32(X).tobytes()).decode().splitlines()
+    lines = run_c_main(path, body, as_float32(X).tobytes(), compiler).decode().splitlines()
     cells = np.array([line.split() for line in lines])
     return (
         (cells[:, -1], cells[:, :-1].astype(float))
@@ -108,12 +115,13 @@ def run_xgboost(path, X):
     import xgboost
 
     booster, X = xgboost.Booster(model_file=path), with_category_dtypes(X)
-    if len(X.select_dtypes("category").columns):
+    if '"cats":' in path.read_text("utf-8") and len(X.select_dtypes("category").columns):
         for name, known in booster.get_categories(export_to_arrow=True).to_arrow():
             if X[name].dtype == "category" and known is None:  # which the model does not read
                 X[name] = np.nan
             elif X[name].dtype == "category":
-                X[name] = X[name].cat.set_categories(sorted(known.to_pylist(), reverse=True))
+                backwards = np.sort(known.to_numpy(zero_copy_only=False))[::-1].copy()
+                X[name] = X[name].cat.set_categories(backwards)
     return labelled(booster.inplace_predict(X), booster.attr("classes"))
 
 

@@ -1,4 +1,4 @@
-"""A small model as a C99 header that includes nothing and allocates nothing.
+"""A small model as a header for C99 and C++11 that includes nothing and allocates nothing.
 
 A user's names appear only inside string literals, never in comments or identifiers.
 """
@@ -7,11 +7,13 @@ import hashlib
 import re
 import string
 from collections.abc import Iterable
+from decimal import Decimal
 
 import numpy as np
 from scipy.special import logit
 
-from evoens.models.table_model import TableModel, is_text
+from evoens.models.export_common import check_float32_input, left_codes, text_columns
+from evoens.models.table_model import TableModel
 from evoens.models.tree_sum import LEAF
 
 _LONGEST_STRING = 4095  # that C99 promises to compile
@@ -35,11 +37,13 @@ static inline const char *{name}_{kind}_name(int i) {{
 """
 
 _CODE = """
-/* The number to put in x[column] for a UTF-8 text; -1 if the text is unknown or NULL. */
+/* The number to put in x[column] for a UTF-8 text; -1 if it is unknown, NAN for NULL. */
 static inline float {name}_code(int column, const char *text) {{
   static const struct {{ int column; float code; const char *text; }} known[] = {{
     {entries}}};
-  for (int i = 0; text && i < {count}; i++) {{
+  float zero = 0;
+  if (!text) return zero / zero;
+  for (int i = 0; i < {count}; i++) {{
     const char *a = text, *b = known[i].text;
     if (known[i].column != column) continue;
     while (*a && *a == *b) a++, b++;
@@ -49,42 +53,59 @@ static inline float {name}_code(int column, const char *text) {{
 }}
 """
 
-_REGRESSION = """
-static inline double {name}_predict(const float *x) {{
-  double p[1];
-{sums}  return p[0];
+_EXP = """
+/* e to the power of s: divide s by 2^16, sum the series, and square back. With m as the
+   power less 1, no digits are lost, and no rounding makes a larger s give less. */
+static inline double {name}_exp(double s) {{
+  double t = (s < 0 ? -s : s) / 65536, m = 0;
+  for (int i = 7; i; i--) m = (1 + m) * t / i;
+  for (int i = 0; i < 16; i++) m *= m + 2;
+  return s < 0 ? 1 / (1 + m) : 1 + m;
 }}
 """
 
-_CLASSIFICATION = """
-/* e to the power of s, for s <= 0: halve s, sum the series, and square back. */
-static inline double {name}_exp(double s) {{
-  double e = 1;
-  int halvings = 0;
-  if (s < -700) return 0;
-  for (; s < -0.5; halvings++) s /= 2;
-  for (int i = 14; i; i--) e = 1 + e * s / i;
-  while (halvings--) e *= e;
-  return e;
-}}
+_VALUE = """
+static inline double {name}_predict(const float *x) {{
+  double p[1];
+{sums}"""
 
+_CLASSES = """
 /* Fills p with {NAME}_CLASSES probabilities, and returns the index of the predicted class. */
 static inline int {name}_predict(const float *x, double *p) {{
-  double top, total = 0;
   int best = 0;
-{sums}  for (int i = 1; i < {NAME}_CLASSES; i++) if (p[i] > p[best]) best = i;
-  top = p[best];
-{threshold}  for (int i = 0; i < {NAME}_CLASSES; i++) total += p[i] = {name}_exp(p[i] - top);
+{sums}"""
+
+_LOGISTIC = """\
+  best = p[0] > {cut!r};
+  p[1] = 1 / (1 + {name}_exp(-p[0]));
+  p[0] = 1 / (1 + {name}_exp(p[0]));
+  return best;
+}}
+"""
+
+_SOFTMAX = """\
+  for (int i = 1; i < {NAME}_CLASSES; i++) if (p[i] > p[best]) best = i;
+  double top = p[best], total = 0;
+  for (int i = 0; i < {NAME}_CLASSES; i++) total += p[i] = {name}_exp(p[i] - top);
   for (int i = 0; i < {NAME}_CLASSES; i++) p[i] /= total;
   return best;
 }}
 """
+
+_PREDICT = {
+    "identity": _VALUE + "  return p[0];\n}}\n",
+    "log": _EXP + _VALUE + "  return {name}_exp(p[0]);\n}}\n",
+    "logistic": _EXP + _CLASSES + _LOGISTIC,
+    "softmax": _EXP + _CLASSES + _SOFTMAX,
+}
 
 
 def to_c(model: TableModel, name: str) -> bytes:
     """The bytes of the header, whose functions start with `name`."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"name must be a C identifier that starts with a letter, got {name!r}")
+    check_float32_input(model, "The C header")
+    text = text_columns(model)
     words = {"name": name, "NAME": name.upper()}
     body = ""
     if model.classes is not None:
@@ -92,13 +113,10 @@ def to_c(model: TableModel, name: str) -> bytes:
         body += _names(name, "class", model.classes)
     if model.names is not None:
         body += _names(name, "column", model.names)
-    body += _codes(model, name)
-    if model.classes is None:
-        body += _REGRESSION.format(sums=_sums(model), **words)
-    else:
-        cut = float(logit(model.threshold))
-        threshold = f"  best = p[1] > {cut!r};\n" if cut else ""
-        body += _CLASSIFICATION.format(sums=_sums(model), threshold=threshold, **words)
+    if text:
+        body += _codes(model, name, text)
+    cut = float(logit(model.threshold))
+    body += _PREDICT[model.trees.link].format(sums=_sums(model, text), cut=cut, **words)
     # Two models of one name must clash, rather than the second be skipped.
     guard = f"{name.upper()}_{hashlib.sha256(body.encode()).hexdigest()[:8].upper()}_H"
     return _HEADER.format(guard=guard, columns=model.trees.n_features, body=body, **words).encode()
@@ -109,15 +127,12 @@ def _names(name: str, kind: str, names: Iterable[object]) -> str:
     return _NAMES.format(name=name, kind=kind, texts=", ".join(texts), count=len(texts))
 
 
-def _codes(model: TableModel, name: str) -> str:
+def _codes(model: TableModel, name: str, text: set[int]) -> str:
     """The function from text to codes. It lists just the categories that some split names."""
-    text = {column for column, values in model.categories.items() if is_text(values)}
-    if not text:
-        return ""
     named = {
         (int(model.trees.feature[node]), code)
-        for node, codes in model.trees.categories.items()
-        for code in codes
+        for node in model.trees.categories
+        for code in left_codes(model, node)
     }
     known = [(c, code, _literal(model.categories[c][code])) for c, code in named if c in text]
     if len({(column, literal) for column, _, literal in known}) < len(known):
@@ -127,43 +142,45 @@ def _codes(model: TableModel, name: str) -> str:
     return _CODE.format(name=name, entries=",\n    ".join(entries), count=len(entries))
 
 
-def _sums(model: TableModel) -> str:
-    """A statement for each bias and each tree. Of two classes, the first has the score 0."""
+def _sums(model: TableModel, text: set[int]) -> str:
+    """A statement for each bias and each tree."""
     trees = model.trees
-    shift = int(trees.link == "logistic")
-    lines = [f"p[{i}] = {bias!r};" for i, bias in enumerate([0] * shift + trees.bias.tolist())]
+    lines = [f"p[{i}] = {bias!r};" for i, bias in enumerate(trees.bias.tolist())]
     for root, output in zip(trees.roots, trees.outputs, strict=True):
-        lines.append(f"p[{output + shift}] += {_subtree(model, root)};")
-    if not trees.n_trees:
+        lines.append(f"p[{output}] += {_subtree(model, text, root)};")
+    if not any("x[" in line for line in lines):
         lines.append("(void)x;")
     return "".join(f"  {line}\n" for line in lines)
 
 
-def _subtree(model: TableModel, node: int, nested: bool = False) -> str:
+def _subtree(model: TableModel, text: set[int], node: int, nested: bool = False) -> str:
     trees = model.trees
     if trees.feature[node] == LEAF:
         return f"{np.float32(trees.value[node])!s}f"
-    left, right = (_subtree(model, side[node], True) for side in (trees.left, trees.right))
+    left, right = (_subtree(model, text, side[node], True) for side in (trees.left, trees.right))
     column = int(trees.feature[node])
+    x = f"x[{column}]"
     if node in trees.categories:
-        categories, numbers = model.categories.get(column, ()), trees.categories[node]
-        if not is_text(categories):
-            numbers = tuple(categories[code] for code in numbers)
-        choice = " || ".join(f"x[{column}] == {_exact(number)}" for number in numbers)
-        choice += f" ? {left} : {right}"
+        numbers = left_codes(model, node)
+        if column in model.categories and column not in text:
+            numbers = tuple(model.categories[column][code] for code in numbers)
+        tests = [f"{x} == {_exact(number)}" for number in numbers]
+        if trees.missing_left[node]:
+            tests.append(f"{x} != {x}")
+        choice = f"{' || '.join(tests) or 0} ? {left} : {right}"
     elif trees.missing_left[node]:  # NAN fails every comparison
-        choice = f"x[{column}] > {_exact(trees.threshold[node])} ? {right} : {left}"
+        choice = f"{x} > {_exact(trees.threshold[node])} ? {right} : {left}"
     else:
-        choice = f"x[{column}] <= {_exact(trees.threshold[node])} ? {left} : {right}"
+        choice = f"{x} <= {_exact(trees.threshold[node])} ? {left} : {right}"
     return f"({choice})" if nested else choice
 
 
 def _exact(number: float) -> str:
-    """A float32 as a constant that no compiler may round otherwise."""
+    """A float32 with all its digits, since a compiler may keep a constant in more precision."""
     number = float(number)
-    if number.is_integer() and abs(number) < 2**15:
-        return str(int(number))
-    return re.sub(r"\.?0*p", "p", number.hex()) + "f"
+    if number.is_integer():
+        return str(int(number)) if abs(number) < 2**15 else f"{int(number)}.f"
+    return f"{Decimal(number)}f"
 
 
 def _literal(value: object) -> str:

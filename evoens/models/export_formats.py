@@ -10,12 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from evoens.models.export_c import to_c
+from evoens.models.export_common import LARGEST_FLOAT32, columns_that_part_gaps, name_columns
 from evoens.models.export_lightgbm import to_lightgbm
 from evoens.models.export_onnx import to_onnx
 from evoens.models.export_xgboost import to_xgboost
 from evoens.models.table_model import TableModel
 
 DEFAULT_NAME = "model"
+
+_NO_GAP = 'The file cannot take a missing value in {}, where "" is a category.'
+_UNSEEN_AS_GAP = "Unlike the model, the file treats a rare or unseen category in {} as missing."
+_GAP_AS_UNSEEN = "Unlike the model, the file treats a missing value in {} as an unseen category."
+_RARE_LEFT_OUT = (
+    "The file leaves out the rare categories of {}: pass NaN for them, or XGBoost will raise an "
+    "error or take them for other categories."
+)
 
 
 class Format(NamedTuple):
@@ -45,9 +54,25 @@ def format_of(path: Path) -> str:
 def serialise(model: TableModel, format: str, name: str = DEFAULT_NAME) -> bytes:
     """The bytes of the model's file in one of the `FORMATS`."""
     largest = np.abs(model.trees.bias).max() + np.abs(model.trees.value).max(initial=0)
-    if not largest <= float(np.finfo(np.float32).max):
+    if not largest <= LARGEST_FLOAT32:
         raise ValueError(f"values of {largest:.3g} are too large for float32; scale the target")
     return FORMATS[format].write(model, name)
+
+
+def export_warning(model: TableModel, format: str) -> str:
+    """Where the model's file in one of the `FORMATS` predicts otherwise; "" if nowhere."""
+    parted, had_gaps = columns_that_part_gaps(model), set(model.had_gaps)
+    split = set(model.trees.feature.tolist())
+    rare = {c for c, values in model.categories.items() if any(value is None for value in values)}
+    blank = {column for column in parted if "" in set(model.categories[column])}
+    merged = [(_UNSEEN_AS_GAP, parted & had_gaps), (_GAP_AS_UNSEEN, parted - had_gaps)]
+    differences = {
+        "onnx": [(_NO_GAP, blank)],
+        "c": [],
+        "lightgbm": merged,
+        "xgboost": [*merged, (_RARE_LEFT_OUT, rare & split)],
+    }[format]
+    return " ".join(text.format(name_columns(model, found)) for text, found in differences if found)
 
 
 def write_whole(path: Path, content: bytes) -> None:

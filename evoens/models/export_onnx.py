@@ -13,7 +13,14 @@ import numpy as np
 from scipy.special import logit
 
 from evoens._types import Array
-from evoens.models.table_model import TableModel, check_float32_output, describe, is_text
+from evoens.models.export_common import (
+    check_float32_input,
+    check_float32_output,
+    describe,
+    left_codes,
+    text_columns,
+)
+from evoens.models.table_model import TableModel
 from evoens.models.tree_sum import LEAF, TreeSum
 
 _OPSETS = {"": 13, "ai.onnx.ml": 5}
@@ -33,15 +40,17 @@ _IDLE_STUMP: dict[str, Any] = {
 
 def to_onnx(model: TableModel, name: str) -> bytes:
     """The bytes of the file."""
+    check_float32_input(model, "ONNX")
     check_float32_output(model, "ONNX")
     graph = _Graph(model.names or ())
     matrix, feature = _add_inputs(graph, model)
     scores = _add_trees(graph, model.trees, matrix, feature)
-    if model.classes is None:
-        bias = graph.constant(model.trees.bias.astype(np.float32))
-        graph.output("prediction", np.dtype(np.float32), [1], "Add", scores, bias)
-    else:
+    if model.classes is not None:
         _add_classes(graph, model, model.classes, scores)
+    elif model.trees.link == "log":
+        graph.output(_add_link(graph, "Exp", scores, "prediction"), np.float32, [1])
+    else:
+        graph.output(scores, np.float32, [1])
     return graph.serialise(name, describe(model))
 
 
@@ -75,10 +84,8 @@ class _Graph:
         self.nodes.append(self.helper.make_node(operator, inputs, [name], **attributes))
         return name
 
-    def output(
-        self, name: str, dtype: np.dtype[Any], shape: list[int], operator: str, *inputs: str
-    ) -> None:
-        self.outputs.append(self._typed(self.node(operator, *inputs, name=name), dtype, shape))
+    def output(self, name: str, dtype: type | np.dtype[Any], shape: list[int]) -> None:
+        self.outputs.append(self._typed(name, np.dtype(dtype), shape))
 
     def type_code(self, dtype: type | np.dtype[Any]) -> int:
         return int(self.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
@@ -107,7 +114,7 @@ class _Graph:
 def _add_inputs(graph: _Graph, model: TableModel) -> tuple[str, Array]:
     """Make the matrix that the trees read. Returns it, and the column that each node tests."""
     trees, feature = model.trees, model.trees.feature.copy()
-    text = {column for column, values in model.categories.items() if is_text(values)}
+    text = text_columns(model)
     category_columns = sorted({int(trees.feature[node]) for node in trees.categories})
     if text:
         names = model.names or [f"x{column}" for column in range(trees.n_features)]
@@ -122,7 +129,7 @@ def _add_inputs(graph: _Graph, model: TableModel) -> tuple[str, Array]:
         numeric, feature[by_threshold] = np.unique(feature[by_threshold], return_inverse=True)
         parts, width = [inputs[column] for column in numeric], len(numeric)
         sources = {column: inputs[column] for column in category_columns}
-        if not trees.n_trees:  # the trees must still be told the number of rows
+        if np.all(feature == LEAF):  # the trees must still be told the number of rows
             parts = [_look_up(graph, inputs[min(text)], [""], {"values_floats": [0.0]})]
     else:
         parts, width = [graph.input("X", np.float32, trees.n_features)], trees.n_features
@@ -134,10 +141,12 @@ def _add_inputs(graph: _Graph, model: TableModel) -> tuple[str, Array]:
     sides = []
     for column, source in sources.items():
         nodes = [node for node in trees.categories if trees.feature[node] == column]
-        sets = sorted({trees.categories[node] for node in nodes})
-        feature[nodes] = [width + sets.index(trees.categories[node]) for node in nodes]
-        width += len(sets)
-        sides.append(_add_sides(graph, source, sets, model.categories.get(column)))
+        rules = [(left_codes(model, node), bool(trees.missing_left[node])) for node in nodes]
+        distinct = sorted(set(rules))
+        feature[nodes] = [width + distinct.index(rule) for rule in rules]
+        width += len(distinct)
+        categories = model.categories.get(column)
+        sides.append(_add_sides(graph, source, distinct, categories, column in text))
     if sides:
         flat = graph.node("Flatten", graph.node("Concat", *sides, axis=2))
         parts.append(graph.node("Cast", flat, to=graph.type_code(np.float32)))
@@ -145,19 +154,35 @@ def _add_inputs(graph: _Graph, model: TableModel) -> tuple[str, Array]:
 
 
 def _add_sides(
-    graph: _Graph, source: str, sets: list[tuple[int, ...]], categories: tuple[Any, ...] | None
+    graph: _Graph,
+    source: str,
+    rules: list[tuple[tuple[int, ...], bool]],
+    categories: tuple[Any, ...] | None,
+    as_text: bool,
 ) -> str:
-    """For each row and set, 0 if the row's category is in the set, and 1 if it is not."""
-    codes = sorted({code for members in sets for code in members})
+    """For each row and rule, 0 to go left and 1 to go right.
+
+    A rule is the codes that go left, and whether a gap does.
+    """
+    codes = sorted({code for members, _ in rules for code in members})
     values = codes if categories is None else [categories[code] for code in codes]
-    as_text = categories is not None and is_text(categories)
     keys = [str(value) if as_text else float(value) for value in values]
     if len(set(keys)) < len(keys):
         raise ValueError(f"two categories of column {source!r} have the same text")
+    sets = [set(members) for members, _ in rules]
+    sides = [[code not in members for members in sets] for code in codes]
+    gap_sides = [not gap_left for _, gap_left in rules]
+    parts_gaps = not all(gap_sides) and "" not in set(categories or ())
+    if parts_gaps:
+        keys.append("" if as_text else np.nan)
+        sides.append(gap_sides)
+    sides.append([True] * len(rules))  # for every other value, whose place is -1
+    keys = keys or ["" if as_text else np.nan]  # the operator needs one
     place = _look_up(graph, source, keys, {"values_int64s": range(len(keys))})
-    # The last row serves every other value, whose place is -1.
-    outside = [[code not in members for members in sets] for code in [*codes, None]]
-    return graph.node("Gather", graph.constant(np.array(outside, dtype=np.uint8)), place)
+    if parts_gaps and not as_text:  # not every runtime finds NaN among the keys
+        gap_place = graph.constant(np.array(len(codes), dtype=np.int64))
+        place = graph.node("Where", graph.node("IsNaN", source), gap_place, place)
+    return graph.node("Gather", graph.constant(np.array(sides, dtype=np.uint8)), place)
 
 
 def _look_up(graph: _Graph, source: str, keys: list[Any], values: dict[str, Any]) -> str:
@@ -167,40 +192,66 @@ def _look_up(graph: _Graph, source: str, keys: list[Any], values: dict[str, Any]
 
 
 def _add_trees(graph: _Graph, trees: TreeSum, matrix: str, feature: Array) -> str:
-    """Sum the trees. Two classes get two scores, of which the first is always 0."""
+    """Sum the bias and the trees. Two classes get two scores, of which the first is always 0."""
     shift = int(trees.link == "logistic")
-    if not trees.n_trees:  # the operator needs a split
+    # The operator needs a split in each tree, and at least one tree.
+    bias = trees.bias + np.bincount(trees.outputs, trees.value[trees.roots], len(trees.bias))
+    if np.all(feature == LEAF):
         trees = replace(trees, **_IDLE_STUMP)
         feature = trees.feature
     is_leaf = trees.feature == LEAF
-    is_split = ~is_leaf
-    number = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(is_split)) - 1  # each kind from 0
-    left, right = trees.left[is_split], trees.right[is_split]
-    threshold = trees.threshold.copy()
+    roots = trees.roots[~is_leaf[trees.roots]]
+    splits, leaves = _in_file_order(trees, roots)
+    number = np.empty(len(is_leaf), dtype=int)
+    number[splits], number[leaves] = np.arange(len(splits)), np.arange(len(leaves))
+    left, right = trees.left[splits], trees.right[splits]
+    threshold = trees.threshold.astype(np.float32)
     threshold[list(trees.categories)] = 0.5
     output = np.repeat(trees.outputs, [len(nodes) for nodes in trees.tree_nodes])
-    return graph.node(
+    sums = graph.node(
         "TreeEnsemble",
         matrix,
         domain="ai.onnx.ml",
         n_targets=len(trees.bias) + shift,
-        tree_roots=number[trees.roots].tolist(),
-        nodes_featureids=feature[is_split].tolist(),
+        tree_roots=number[roots].tolist(),
+        nodes_featureids=feature[splits].tolist(),
         nodes_modes=graph.tensor(np.full(len(left), _AT_MOST, dtype=np.uint8)),
-        nodes_splits=graph.tensor(threshold[is_split]),
-        nodes_missing_value_tracks_true=trees.missing_left[is_split].astype(int).tolist(),
+        nodes_splits=graph.tensor(threshold[splits]),
+        nodes_missing_value_tracks_true=trees.missing_left[splits].astype(int).tolist(),
         nodes_truenodeids=number[left].tolist(),
         nodes_trueleafs=is_leaf[left].astype(int).tolist(),
         nodes_falsenodeids=number[right].tolist(),
         nodes_falseleafs=is_leaf[right].astype(int).tolist(),
-        leaf_targetids=(output[is_leaf] + shift).tolist(),
-        leaf_weights=graph.tensor(trees.value[is_leaf].astype(np.float32)),
+        leaf_targetids=(output[leaves] + shift).tolist(),
+        leaf_weights=graph.tensor(trees.value[leaves].astype(np.float32)),
     )
+    biases = graph.constant(np.array([0] * shift + bias.tolist(), dtype=np.float32))
+    return graph.node("Add", sums, biases, name="prediction" if trees.link == "identity" else "")
 
 
-def _add_classes(graph: _Graph, model: TableModel, classes: Array, sums: str) -> None:
-    bias = model.trees.bias if len(classes) > 2 else [0, model.trees.bias[0]]
-    scores = ranked = graph.node("Add", sums, graph.constant(np.array(bias, dtype=np.float32)))
+def _in_file_order(trees: TreeSum, roots: Array) -> tuple[Array, Array]:
+    """The splits and the leaves, each of which the file numbers from 0.
+
+    onnxruntime 1.21 to 1.23 take a root for a leaf if its children have the same number, as a
+    leaf and a split might. So such leaves come first, as do the roots: the leaves then have
+    numbers below the count of roots, and the splits beside them do not.
+    """
+    is_leaf = trees.feature == LEAF
+    children = np.column_stack([trees.left[roots], trees.right[roots]])
+    mixed = children[is_leaf[children].sum(axis=1) == 1]
+    first = np.concatenate([roots, mixed[is_leaf[mixed]]])
+    order = np.concatenate([first, np.setdiff1d(np.arange(len(is_leaf)), first)])
+    return order[~is_leaf[order]], order[is_leaf[order]]
+
+
+def _add_link(graph: _Graph, operator: str, scores: str, name: str) -> str:
+    """In float64, since onnxruntime's float32 softmax can give less for a larger score."""
+    wide = graph.node(operator, graph.node("Cast", scores, to=graph.type_code(np.float64)))
+    return graph.node("Cast", wide, name=name, to=graph.type_code(np.float32))
+
+
+def _add_classes(graph: _Graph, model: TableModel, classes: Array, scores: str) -> None:
+    ranked = scores
     if model.threshold != 0.5:
         handicap = np.array([logit(model.threshold), 0], dtype=np.float32)
         ranked = graph.node("Add", scores, graph.constant(handicap))
@@ -208,5 +259,5 @@ def _add_classes(graph: _Graph, model: TableModel, classes: Array, sums: str) ->
     if labels.dtype.kind not in "bif":
         labels = np.array([str(label) for label in classes], dtype=object)
     best = graph.node("ArgMax", ranked, axis=1, keepdims=0)
-    graph.output("label", labels.dtype, [], "Gather", graph.constant(labels), best)
-    graph.output("probabilities", np.dtype(np.float32), [len(classes)], "Softmax", scores)
+    graph.output(graph.node("Gather", graph.constant(labels), best, name="label"), labels.dtype, [])
+    graph.output(_add_link(graph, "Softmax", scores, "probabilities"), np.float32, [len(classes)])

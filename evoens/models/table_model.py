@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -27,14 +26,16 @@ class TableModel:
         The names of the columns.
     categories : dict of int to tuple
         For each text or category column, its values in the order of their codes, with None in
-        the place of one that was too rare to learn from. In any other column, a category split
-        lists the numbers themselves.
+        the place of one that was too rare to learn from. A column that the model ignores may list
+        none. In any other column, a category split lists the numbers themselves.
     classes : ndarray, optional
         The labels; None for regression.
     threshold : float
         Of two classes, the second is predicted where its probability is above this.
     had_gaps : tuple of int
         The category columns in which the fit met missing values.
+    category_types : dict of int to str
+        The NumPy dtype of each column's number categories, such as "int32"; int64 if absent.
     """
 
     trees: TreeSum
@@ -43,6 +44,7 @@ class TableModel:
     classes: Array | None = None
     threshold: float = 0.5
     had_gaps: tuple[int, ...] = ()
+    category_types: Mapping[int, str] = field(default_factory=dict)
 
     def predict(self, X: Table) -> Array:
         """Predict probabilities or values, reading only the columns that the trees test.
@@ -62,6 +64,10 @@ class TableModel:
         position = np.where(feature == LEAF, LEAF, np.searchsorted(tested, feature))
         narrow = replace(self.trees, feature=position, n_features=len(tested))
         return narrow.predict(encode(X, tested.tolist(), self.categories))
+
+
+# For pickles that are older than the field: a dataclass keeps no default of a factory.
+TableModel.category_types = {}
 
 
 def encode(X: Table, columns: Sequence[int], categories: Mapping[int, tuple[Any, ...]]) -> Array:
@@ -96,55 +102,6 @@ def numbers_of(values: pd.Series) -> Array:
         raise type(error)(f"column {values.name!r} must hold numbers: {error}") from None
 
 
-def is_text(categories: tuple[Any, ...]) -> bool:
-    """Whether a file must take these categories as text, as float32 cannot stand for them."""
-    if not categories or not all(isinstance(value, Real) for value in categories):
-        return True
-    with np.errstate(over="ignore"):
-        return tuple(np.array(categories, dtype=np.float32).tolist()) != categories
-
-
-def describe(model: TableModel) -> dict[str, list[Any]]:
-    """The names of the columns and classes, as JSON holds them."""
-    labels = None if model.classes is None else model.classes.tolist()
-    parts = {"columns": model.names, "classes": labels}
-    return {key: [_plain(name) for name in names] for key, names in parts.items() if names}
-
-
-def check_even_threshold(model: TableModel, library: str) -> None:
-    """Refuse a model whose decision threshold the library would replace with 0.5."""
-    if model.threshold != 0.5:
-        raise ValueError(
-            f"{library}'s files cannot hold this model's decision threshold of "
-            f"{model.threshold:.4g}. Export to ONNX or C, or compress the model without its "
-            "threshold"
-        )
-
-
-def check_float32_output(model: TableModel, library: str) -> None:
-    """Refuse a regression whose leaves would be lost beside its bias, in a sum of float32."""
-    trees = model.trees
-    step = np.spacing(np.float32(np.abs(trees.bias).max()))
-    if trees.link == "identity" and 0 < np.abs(trees.value).max(initial=0) < 100 * step:
-        raise ValueError(
-            f"{library} predicts in float32, whose steps of {step:.3g} are too coarse for this "
-            "target. Export to C or LightGBM, or subtract a typical value from the target"
-        )
-
-
-def trees_with_bias(trees: TreeSum) -> list[tuple[int, int | None, float]]:
-    """Each tree's output, root and an amount to add to its leaves, for files without a bias.
-
-    The first tree of each output takes in the bias. An output that has no tree gets a single
-    leaf, whose root is None.
-    """
-    listed: list[tuple[int, int | None, float]] = []
-    for output, bias in enumerate(trees.bias.tolist()):
-        first, *others = trees.roots[trees.outputs == output].tolist() or [None]
-        listed += [(output, first, bias), *((output, root, 0.0) for root in others)]
-    return listed
-
-
 def _codes(values: pd.Series, categories: tuple[Any, ...]) -> Array:
     code_of = {category: code for code, category in enumerate(categories) if category is not None}
     all_words = bool(code_of) and all(isinstance(value, str) for value in code_of)
@@ -162,7 +119,3 @@ def _by_place(
     columns: Sequence[int], categories: Mapping[int, tuple[Any, ...]]
 ) -> dict[int, tuple[Any, ...]]:
     return {place: categories[c] for place, c in enumerate(columns) if c in categories}
-
-
-def _plain(name: object) -> object:
-    return name if isinstance(name, str | int | float) else str(name)
