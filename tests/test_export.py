@@ -367,11 +367,14 @@ def test_xgboost_takes_any_categories_if_it_splits_none(tmp_path):
 def test_xgboost_takes_number_categories_of_the_width_of_the_fit(dtype, tmp_path):
     import xgboost
 
-    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    least, most = np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)
     trees = stumps([(0, (0,), False), (0, (2,), False)])
     model = TableModel(trees, ("c",), {0: (most, None, least, 20)}, category_types={0: dtype})
     X = pd.DataFrame({"c": pd.Categorical(np.array([least, 20, most], dtype=dtype))})
     booster = xgboost.Booster(model_file=export(model, tmp_path, ".json"))
+    assert booster.inplace_predict(X).tolist() == [2, 0, 1]
+    [(_, listed)] = booster.get_categories(export_to_arrow=True).to_arrow()
+    X["c"] = X["c"].cat.set_categories(listed.to_numpy())  # with the placeholder
     assert booster.inplace_predict(X).tolist() == [2, 0, 1]
 
 

@@ -141,7 +141,8 @@ def with_placeholders(model: TableModel, column: int, needed: Collection[int]) -
     spare: Iterator[Any]
     if all(type(value) is int for value in known):
         limits = np.iinfo(integer_type(model, column))
-        spare = chain(range(-1, limits.min - 1, -1), range(limits.max, -1, -1))
+        largest = min(limits.max, 2**31 - 1)  # XGBoost 3.4 takes nothing past int64
+        spare = chain(range(-1, limits.min - 1, -1), range(largest, -1, -1))
     else:
         spare = (f"~{number}" for number in count())
     unused = (value for value in spare if value not in known)
