@@ -13,7 +13,7 @@ from evoens._checks import check_name, make_rng
 from evoens._types import Array, Model, Seed, Table, Task
 from evoens.estimators.wrapping import LEFT_OUT, LargeModelWrapper
 from evoens.measures.metrics import MetricLike, check_metric
-from evoens.models.export_formats import DEFAULT_NAME, format_of, write_whole
+from evoens.models.export_formats import DEFAULT_NAME, export_warning, format_of, write_whole
 from evoens.models.tree_sum import TreeSum
 from evoens.shrinking.budgets import Budget
 from evoens.shrinking.fitting import has_been_fitted
@@ -144,6 +144,8 @@ class CompressedEstimator(LargeModelWrapper):
                 f"{path.name} takes {len(content):,} bytes, which is above "
                 f"max_bytes={self.max_bytes}. {remedy} to keep this file within it."
             )
+        if difference := export_warning(self._small.model, format):
+            warn(difference)
         write_whole(path, content)
         return path
 

@@ -56,7 +56,7 @@ def settle_absences(
 def _gap_candidates(reading: Reading, place: int) -> list[float]:
     """The values that libraries put in a gap, as far as the small model will learn about them."""
     coding, column = reading.coding, reading.coding.columns[place]
-    fill = coding.code_of(place, reading.fills.get(coding.read[place]))
+    fill = coding.code_of(place, reading.use.fills.get(coding.read[place]))
     values = [fill, *_usual_values(column)]
     if isinstance(column, CategoryColumn) or not len(column.known):
         return [value for value in dict.fromkeys(values) if value in column.known]

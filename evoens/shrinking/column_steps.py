@@ -33,6 +33,7 @@ class ColumnUse:
     read: list[int]
     encoded: dict[int, tuple[Any, ...]] = field(default_factory=dict)  # with these categories
     fills: dict[int, Any] = field(default_factory=dict)  # in place of a missing value
+    ordinal: frozenset[int] = frozenset()  # those of `encoded` whose order the model sees
     passed: dict[int, int] = field(default_factory=dict)  # unchanged, from each output's position
 
 
@@ -43,6 +44,7 @@ class _Source:
     column: int
     unchanged: bool = True
     categories: tuple[Any, ...] = ()  # that an encoder knows
+    ordinal: bool = False
     fill: Any = None
 
 
@@ -70,6 +72,7 @@ def trace_columns(
         encoded={source.column: source.categories for source in sources if source.categories},
         # A column that also reaches the model in another way may still show its gaps.
         fills={c: fill for c, (fill, *others) in fills.items() if fill is not None and not others},
+        ordinal=frozenset(source.column for source in sources if source.ordinal),
         passed={
             position: source.column
             for position, origin in enumerate(origins)
@@ -145,9 +148,10 @@ def _flagged(step: MissingIndicator, origins: list[_Origin]) -> list[_Origin]:
 
 
 def _encoded(step: Model, origins: list[_Origin]) -> list[_Origin]:
+    ordinal = isinstance(step, preprocessing.OrdinalEncoder)
     marked = [
         frozenset(
-            replace(source, categories=tuple(categories.tolist())) if source.unchanged else source
+            replace(source, categories=tuple(categories.tolist()), ordinal=ordinal) if source.unchanged else source
             for source in origin
         )
         for origin, categories in zip(origins, step.categories_, strict=True)

@@ -22,6 +22,7 @@ from evoens.trees.teaching import Columns, promising_columns
 MonotonicCst: TypeAlias = Mapping[str | int, int] | ArrayLike | None
 
 _PROBED_ROWS = 2000
+_LEAST_AFFECTED = 0.1  # a column that moves fewer rows is easily monotone by chance
 _NEGLIGIBLE = 0.01  # of the predictions' spread
 
 
@@ -96,10 +97,10 @@ def describe_columns(
     if large.family.couples_outputs:
         if any(given_directions.values()):
             raise ValueError("monotonic_cst is for regression and for two classes, not for more")
-    elif declares_monotone(large.fitted):
-        directions = prober.directions(usable)
-    elif copies:  # the order of categories means nothing unless someone has said so
-        directions = prober.directions([place for place in usable if place not in categories])
+    elif (declared := declares_monotone(large.fitted)) or copies:
+        ordinal = reading.use.ordinal if declared else ()
+        ordered = [i for i in usable if i not in categories or coding.read[i] in ordinal]
+        directions = prober.directions(ordered, 0 if declared else _LEAST_AFFECTED)
     directions = {place: sign for place, sign in (directions | given).items() if sign}
     return Columns(sorted(categories - set(directions)), usable, directions)
 

@@ -41,8 +41,11 @@ class Prober:
         self._rounding = _ROUNDING * self._prediction.std() + 1e-12 * np.abs(self._prediction).max()
         self.witnesses = self._find_witnesses(matrix)
 
-    def directions(self, columns: Sequence[int]) -> dict[int, int]:
-        """1 or -1 for those of the columns with which the prediction only rises, or only falls."""
+    def directions(self, columns: Sequence[int], least_affected: float) -> dict[int, int]:
+        """1 or -1 for those of the columns with which the prediction only rises, or only falls.
+
+        A column must move at least the share `least_affected` of the rows.
+        """
         found = {column: 0 for column in columns if len(self._known[column]) > 1}
         for n_rows, n_values in _SWEEPS:
             sweeps = [self._sweep(column, n_rows, n_values) for column in found]
@@ -50,7 +53,8 @@ class Prober:
                 steps = np.diff(output[:, -1].reshape(n_rows, -1))
                 rise, fall = steps.clip(min=0).sum(), -steps.clip(max=0).sum()
                 found[column] = int(np.sign(rise - fall))
-                if min(rise, fall) > _MAX_REVERSAL * max(rise, fall):
+                affected = np.mean((np.abs(steps) > self._rounding).any(axis=1))
+                if min(rise, fall) > _MAX_REVERSAL * max(rise, fall) or affected < least_affected:
                     del found[column]
         return {column: direction for column, direction in found.items() if direction}
 

@@ -31,12 +31,12 @@ class Reading(NamedTuple):
     """The coded table, and the large model's prediction for tables like it.
 
     `preprocessing` is None, or makes that table from the raw one for the reason `obstacle`.
-    `fills` are what the pipeline seems to put in the gaps of each column.
+    `use` is what the pipeline's steps seem to do with each column.
     """
 
     coding: TableCoding
     predict: Predict
-    fills: dict[int, object]
+    use: ColumnUse
     preprocessing: Model = None
     obstacle: str = ""
 
@@ -110,7 +110,7 @@ def _read(
         read = _telling_columns(some, read, predict(some))
     native = [use.passed[i] for i in category_columns(large.final) if i in use.passed]
     coding = TableCoding(some, read, categories, dict.fromkeys(native, ()) | use.encoded)
-    return Reading(coding, predict, use.fills)
+    return Reading(coding, predict, use)
 
 
 def _gives_the_same_predictions(reading: Reading) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -137,7 +138,14 @@ class TableCoding:
                 if position in categories:
                     categories[position] = _only(self.categories[position], column.learnt)
         names = names_of(self.table)
-        return TableModel(raw_trees, names, categories, had_gaps=tuple(had_gaps))
+        return TableModel(raw_trees, names, categories, had_gaps=tuple(had_gaps), category_types=self._category_types)
+
+    @cached_property
+    def _category_types(self) -> dict[int, str]:
+        """The NumPy dtype of each pandas category column's values, if they are numbers."""
+        dtypes = {column: column_of(self.table, column).dtype for column in self.categories}
+        listed = {c: d.categories.dtype for c, d in dtypes.items() if hasattr(d, "categories")}
+        return {c: np.dtype(dtype.type).name for c, dtype in listed.items() if dtype.kind in "biuf"}
 
     def _raw_split(self, trees: TreeSum, node: int) -> Split:
         column, missing_left = self.columns[trees.feature[node]], bool(trees.missing_left[node])
