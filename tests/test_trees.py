@@ -6,7 +6,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from evoens.trees import Impurity, TreeLearner
 from evoens.trees.learner import Grower
-from evoens.trees.leaves import refit_values
+from evoens.trees.leaves import refit_values, tied_leaves
 
 FORMULAS = [
     (Impurity(), lambda p: 2 * p * (1 - p)),
@@ -157,8 +157,17 @@ def test_compiled_prediction_is_that_of_the_tree_handed_out(classes):
     assert np.array_equal(nodes, forest.costs)
 
 
-@pytest.mark.parametrize("outputs", [1, 3])
-def test_refitted_leaves_solve_the_constrained_ridge_regression(outputs):
+def test_only_leaves_below_a_split_that_changes_nothing_are_tied():
+    left = np.array([1, 2, -1, 4, -1, -1, 7, -1, -1])
+    right = np.array([6, 3, -1, 5, -1, -1, 8, -1, -1])
+    values = np.array([[0.0, 0, 5, 0, 5, 5, 0, 5, 6]]).T
+    assert tied_leaves(left, right, values)[left < 0].tolist() == [2, 2, 2, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("outputs", "bounds"), [(1, (-9.0, 9.0)), (1, (0.2, 1.0)), (3, (0.0, 1.0))]
+)
+def test_refitted_leaves_solve_the_constrained_ridge_regression(outputs, bounds):
     rng = np.random.default_rng(0)
     old, leaves = rng.dirichlet(np.ones(outputs), (2, 3)), rng.integers(3, size=(2, 30))
     targets, shares, weights = np.eye(3)[leaves[0], :outputs], rng.random(30), np.array([0.3, 0.7])
@@ -169,9 +178,9 @@ def test_refitted_leaves_solve_the_constrained_ridge_regression(outputs):
         return shares @ (miss**2).sum(axis=1) + 2 * weights**2 @ ((v - old) ** 2).sum(axis=(1, 2))
 
     sums = {"type": "eq", "fun": lambda v: v.reshape(6, 3).sum(axis=1) - 1}
-    simplex = {"bounds": [(0, 1)] * old.size, "constraints": sums} if outputs > 1 else {}
-    expected = minimize(cost, old.ravel(), method="SLSQP", tol=1e-14, **simplex).x
-    found = refit_values(list(old), leaves, weights, targets, shares, ridge=2.0, sweeps=300)
+    limits = {"bounds": [bounds] * old.size, "constraints": sums if outputs > 1 else ()}
+    expected = minimize(cost, old.ravel(), method="SLSQP", tol=1e-14, **limits).x
+    found = refit_values(list(old), leaves, weights, targets, shares, 2.0, 300, bounds)
     assert np.ravel(found) == approx(expected, abs=1e-5)
 
 

@@ -14,11 +14,13 @@ def refit_values(
     row_weights: Array,
     ridge: float,
     sweeps: int,
+    bounds: tuple[float, float] = (-np.inf, np.inf),
 ) -> list[Array]:
     """New (nodes, outputs) values of each tree, by ridge regression towards the old ones.
 
     `leaves[t, n]` is the node of tree t that row n reaches, and `ridge` how many rows an old value
-    counts for. With several outputs every leaf stays a probability distribution.
+    counts for. With several outputs every leaf stays a probability distribution, and with one it
+    stays within `bounds`.
     """
     sizes = np.array([len(own) for own in values])
     if leaves.shape != (len(weights), len(targets)) or row_weights.shape != targets.shape[:1]:
@@ -29,7 +31,7 @@ def refit_values(
     new = old.copy()
     residuals = np.array(np.broadcast_to(targets, (len(targets), old.shape[1])), float, order="C")
     nodes = (leaves + starts[:-1, None]).astype(np.uint32, order="C")
-    _descend(new, old, starts, nodes, weights, residuals, row_weights, ridge, sweeps)
+    _descend(new, old, starts, nodes, weights, residuals, row_weights, ridge, sweeps, *bounds)
     return np.split(new, starts[1:-1])
 
 
@@ -38,6 +40,25 @@ def explained(leaves: Array, residuals: Array, ridge: float) -> Array:
     if residuals.ndim != 2 or leaves.shape[1:] != residuals.shape[:1] or leaves.dtype.kind != "u":
         raise ValueError("leaves must be unsigned, with a column for each row of residuals")
     return _explained(leaves, leaves.max(axis=1), np.ascontiguousarray(residuals), ridge)
+
+
+@kernel
+def tied_leaves(left: Array, right: Array, values: Array) -> Array:
+    """For each node, the leaf that stands for it if the splits that change nothing are undone.
+
+    A node that is above leaves of different values stands for itself. Parents must be numbered
+    before their children, and a leaf's children below 0.
+    """
+    tied = np.arange(len(left))
+    for node in range(len(left) - 1, -1, -1):
+        if left[node] >= 0:
+            one, other = tied[left[node]], tied[right[node]]
+            if left[one] < 0 and left[other] < 0 and (values[one] == values[other]).all():
+                tied[node] = one
+    for node in range(len(left)):
+        if tied[node] != node and left[node] >= 0:
+            tied[left[node]] = tied[right[node]] = tied[node]
+    return tied
 
 
 @kernel
@@ -67,6 +88,8 @@ def _descend(
     row_weights: Array,
     ridge: float,
     sweeps: int,
+    low: float,
+    high: float,
 ) -> None:
     """Block coordinate descent: one tree's leaves share no row, so each has an exact best value."""
     n_rows, n_outputs = residuals.shape
@@ -88,6 +111,8 @@ def _descend(
                         best[c] = values[node, c] + pull / (mass[node] + ridge)
                     if n_outputs > 1:
                         _onto_simplex(best)
+                    else:
+                        best[0] = min(high, max(low, best[0]))
                     for c in range(n_outputs):
                         steps[node, c] = best[c] - values[node, c]
                         values[node, c] = best[c]
