@@ -340,13 +340,26 @@ class Ensemble:
                 splits = nodes["feature"] >= 0
                 nodes["feature"][splits] = member.features[nodes["feature"][splits]]
             values = member.node_values(self.n_outputs)
-            members.append(Member(build_tree(nodes, values, self.n_features, self.task), columns))
+            tree = build_tree(nodes, values, self.n_features, self.task)
+            # Kept on record, so that the tree is not refitted if it is pruned again.
+            tree.monotonic_cst = _constraints(member, self.n_features)
+            members.append(Member(tree, columns))
         return replace(self, members=members)
 
 
 def check_names(X: Table, names: Array | None) -> None:
     if names is not None and hasattr(X, "columns") and list(X.columns) != list(names):
         raise ValueError(f"X must have the columns seen in fit, in order: {list(names)}")
+
+
+def _constraints(member: Member, n_features: int) -> Array | None:
+    """A tree's monotone constraints, over all the ensemble's features."""
+    own = getattr(member.model, "monotonic_cst", None)
+    if own is None:
+        return None
+    signs = np.zeros(n_features, dtype=int)
+    signs[slice(None) if member.features is None else member.features] = own
+    return signs
 
 
 def _like_trees(models: list[Model]) -> bool:
