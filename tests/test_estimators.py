@@ -20,6 +20,8 @@ from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier, XGBRFClassifier
@@ -45,20 +47,24 @@ FOREST = ensemble.RandomForestClassifier(60, random_state=0).fit(*TRAIN)
 
 
 def shrink(*arguments, model=FOREST, data=TRAIN, **settings):
-    frozen = model if isinstance(model, list) else FrozenEstimator(model)
     if settings.get("method", "auto") == "auto":
         settings["method_options"] = {"evaluations": 1000}
-    return PrunedEnsembleClassifier(frozen, *arguments, random_state=0, **settings).fit(*data)
+    return PrunedEnsembleClassifier(model, *arguments, random_state=0, **settings).fit(*data)
 
 
 def brier(model, data=TEST):
     return 2 * brier_score_loss(data[1], model.predict_proba(data[0])[:, 1])
 
 
+def distance(model):
+    return np.square(model.predict_proba(TEST[0]) - FOREST.predict_proba(TEST[0])).mean()
+
+
 def test_auto_closes_most_of_the_gap_and_leaves_the_forest_alone():
     before = pickle.dumps(FOREST)
     small, first = shrink(5), shrink(5, method="first")
-    assert brier(small) < (brier(first) + brier(FOREST)) / 2
+    assert brier(shrink(5, use_labels=True)) < (brier(first) + brier(FOREST)) / 2
+    assert distance(small) < distance(first) / 2
     assert brier(small) < brier(shrink(5, refit=False))
     assert brier(shrink(5, method="first", refit=True)) < brier(first)
     assert pickle.dumps(FOREST) == before
@@ -68,10 +74,11 @@ def test_auto_closes_most_of_the_gap_and_leaves_the_forest_alone():
         assert tree.tree_.value.sum(axis=2) == approx(1)
 
 
-def test_labels_are_the_target_where_the_forest_underfits():
+def test_use_labels_makes_them_the_target_where_the_forest_underfits():
     capped = clone(FOREST).set_params(max_leaf_nodes=8).fit(*TEST)
-    small = shrink(8, model=capped, data=TEST)
-    assert small.label_share_ > 0 == shrink(8).label_share_
+    small = shrink(8, model=capped, data=TEST, use_labels=True)
+    assert small.label_share_ > 0 == shrink(8, use_labels=True).label_share_
+    assert shrink(8, model=capped, data=TEST).label_share_ == 0
     assert brier(small, HELD) < brier(capped, HELD)
 
 
@@ -109,7 +116,7 @@ def test_the_summary_counts_members_and_nodes_and_estimates_the_test_score():
 
 def test_out_of_bag_products_estimate_a_subsets_loss_on_new_rows():
     forest = ensemble.RandomForestClassifier(24, random_state=0).fit(*TEST)
-    whole, unseen = Ensemble.from_estimator(forest), unseen_rows(forest, *TEST)
+    whole, unseen = Ensemble.from_estimator(forest), unseen_rows(forest, TEST[0])
     truth = np.eye(2)[TEST[1]]
     for size in 1, 4, 24:
         part = whole.subset(np.arange(24) < size)
@@ -158,6 +165,50 @@ def test_a_boosting_that_stops_early_keeps_what_there_is():
     assert len(small.kept_) == 1
 
 
+@pytest.mark.parametrize(
+    "large",
+    [ensemble.RandomForestClassifier(10, random_state=0), [KNeighborsClassifier(1)] * 3],
+    ids=["forest", "list"],
+)
+def test_cross_validating_a_fitted_model_finds_no_signal_in_noise(large):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 5)), rng.integers(2, size=200)
+    for model in large if isinstance(large, list) else [large]:
+        model.fit(X, y)
+    small = PrunedEnsembleClassifier(large, 3, method="first", random_state=0)
+    assert small.fit(X, y).score(X, y) > 0.8
+    assert cross_val_score(small, X, y, cv=3, error_score="raise").mean() < 0.6
+
+
+def test_a_fitted_model_is_used_as_it_is_and_never_changed():
+    small = PrunedEnsembleClassifier(FOREST, 2, method="first", rows="held_out")
+    assert small.fit(*HELD).estimators_ == FOREST.estimators_[:2]
+    assert small.trade_off(*HELD)[-1].estimators_ == FOREST.estimators_[:2]
+    with pytest.raises(ValueError, match="cannot set estimator__max_depth"):
+        small.set_params(estimator__max_depth=2)
+    assert clone(small).set_params(estimator__max_depth=2).estimator.max_depth == 2
+    assert FOREST.max_depth is None
+
+
+def test_only_the_unfitted_models_of_a_list_are_fitted_and_as_clones():
+    fitted, unfitted = LogisticRegression().fit(*HELD), LogisticRegression()
+    small = PrunedEnsembleClassifier([fitted, unfitted], 2, method="first").fit(*TRAIN)
+    assert small.estimators_[0] is fitted
+    assert small.estimators_[1].coef_ == approx(clone(unfitted).fit(*TRAIN).coef_)
+    assert not hasattr(unfitted, "coef_")
+    scored = PrunedEnsembleClassifier([unfitted] * 2, tolerance=0.05, method="first").fit(*TRAIN)
+    assert set(scored.summary_["scored_on"]) == {"held_out"}
+
+
+def test_without_an_estimator_the_labels_are_used():
+    def predictions(**settings):
+        small = PrunedEnsembleClassifier(None, 2, method="first", refit=True, random_state=0)
+        return small.set_params(**settings).fit(*TRAIN).predict_proba(HELD[0])
+
+    assert np.array_equal(predictions(), predictions(use_labels=True))
+    assert not np.array_equal(predictions(), predictions(use_labels=False))
+
+
 def test_a_clone_keeps_its_metadata_requests():
     with config_context(enable_metadata_routing=True):
         small = PrunedEnsembleClassifier(FrozenEstimator(FOREST), 2, method="first")
@@ -200,7 +251,7 @@ def test_a_trade_off_is_a_front_of_fitted_models(method, against):
     assert any(np.array_equal(values, front.table["loss"]) for values in drawn)
 
 
-def test_a_list_of_any_models_survives_clone_and_loses_its_weak_members():
+def test_a_list_of_any_models_loses_its_weak_members():
     models = [
         DummyClassifier(),
         XGBClassifier(n_estimators=20, n_jobs=1),
@@ -209,9 +260,7 @@ def test_a_list_of_any_models_survives_clone_and_loses_its_weak_members():
     ]
     frames = [(pd.DataFrame(X).add_prefix("x"), y) for X, y in (TRAIN, HELD)]
     models = [model.fit(*frames[0]) for model in models]
-    small = clone(PrunedEnsembleClassifier(models, 2, rows="held_out", random_state=0)).fit(
-        *frames[1]
-    )
+    small = PrunedEnsembleClassifier(models, 2, rows="held_out", random_state=0).fit(*frames[1])
     assert small.kept_.tolist() == [1, 3]
     models[0].predict_proba = None  # a dropped member is never called
     expected = np.mean([models[i].predict_proba(frames[0][0]) for i in (1, 3)], axis=0)
@@ -228,6 +277,15 @@ def test_members_that_are_pipelines_get_the_users_own_columns():
     models = [make_pipeline(clone(encoder), LogisticRegression(C=c)).fit(X, y) for c in (1, 2, 3)]
     small = PrunedEnsembleClassifier(models, 1, random_state=0).fit(X, y, unlabelled=X[:30])
     assert small.kept_.tolist() == [1]  # the one nearest their mean
+
+
+def test_a_trade_off_imitates_on_unlabelled_rows():
+    large = ensemble.RandomForestClassifier(20, random_state=0).fit(*TRAIN)
+    small = PrunedEnsembleClassifier(large, 1, method="first", refit=True, random_state=0)
+    front = small.trade_off(*TRAIN, unlabelled=HELD[0])
+    given, without = (model.predict_proba(HELD[0]) for model in (front[0], small.fit(*TRAIN)))
+    truth = large.predict_proba(HELD[0])
+    assert np.square(given - truth).sum() < 0.95 * np.square(without - truth).sum()
 
 
 @pytest.mark.parametrize(
@@ -252,7 +310,7 @@ def test_a_pickle_holds_only_the_kept_members():
     stored = pickle.dumps(small)
     assert len(stored) < len(pickle.dumps(FOREST)) / 10
     assert np.array_equal(pickle.loads(stored).predict(TEST[0]), small.predict(TEST[0]))
-    for twin in clone(small), copy.deepcopy(small):
+    for twin in clone(small), copy.deepcopy(small):  # the clone grows the same forest again
         assert np.array_equal(twin.fit(*TRAIN).kept_, small.kept_)
     with pytest.raises(ValueError, match="only the kept members"):
         pickle.loads(stored).fit(*TRAIN)
@@ -342,7 +400,6 @@ def test_an_impurity_forest_draws_for_each_tree_whatever_n_jobs():
     [
         ({"data": HELD}, "not the rows.*held_out"),
         ({"data": (TRAIN[0][::-1], TRAIN[1][::-1])}, "not the rows"),
-        ({"data": (TRAIN[0], 1 - TRAIN[1])}, "not the rows"),
         ({"data": (TRAIN[0][:99], TRAIN[1][:99])}, "not the rows"),
         ({"size": 61}, "size must be from 1 to 60"),
         ({"tolerance": -0.1}, "tolerance must be at least 0"),
@@ -350,10 +407,11 @@ def test_an_impurity_forest_draws_for_each_tree_whatever_n_jobs():
         ({"max_cost": 5}, "max_cost 5 is below [0-9]+, .*CompressedClassifier"),
         ({"model": XGBRFClassifier(n_estimators=2).fit(*TRAIN)}, "random forest.*Compressed"),
         ({"model": LGBMClassifier(boosting_type="rf")}, "library's random forest"),
-        ({"model": [LogisticRegression()]}, "grid search.*FrozenEstimator"),
+        ({"model": [LogisticRegression()], "rows": "held_out"}, "grid search.*FrozenEstimator"),
+        ({"use_labels": "yes"}, "use_labels must be True, False or None"),
         ({"data": (TRAIN[0], [1, "a"] * 300)}, "mixes text and numbers"),
         ({"data": (TRAIN[0], np.arange(600))}, "600 classes in 600 rows.*id column"),
-        ({"data": (*TRAIN, None, None, [1, 2])}, "groups must have shape"),
+        ({"data": (*TRAIN, None, [1, 2])}, "groups must have shape"),
         ({"method": "best"}, "unknown method 'best'.*auto.*greedy"),
         ({"rows": "test"}, "unknown rows"),
         ({"model": [DummyClassifier().fit(*TRAIN)], "refit": True}, "decision tree"),

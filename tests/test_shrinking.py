@@ -30,9 +30,9 @@ from evoens import (
     Pool,
     PrunedEnsembleClassifier,
     PrunedEnsembleRegressor,
+    prune,
 )
 from evoens.datasets import load_dataset
-from evoens.shrinking.agreement import check_agreement
 from evoens.shrinking.holding_out import hold_out
 from evoens.shrinking.out_of_bag import unseen_rows
 from evoens.shrinking.related_rows import find_related_rows
@@ -51,9 +51,8 @@ def forest(n=20, **settings):
 
 
 def shrinker(model, size=4, kind=PrunedEnsembleClassifier, **settings):
-    frozen = model if isinstance(model, list) else FrozenEstimator(model)
     quick = {"random_state": 0} if "method" in settings else QUICK
-    return kind(frozen, size, **quick | settings)
+    return kind(model, size, **quick | settings)
 
 
 def recall(model):
@@ -96,32 +95,28 @@ def test_labels_do_not_undo_a_tilt_towards_a_rare_class(name, rows):
     assert small.score(*TEST) == approx(large.score(*TEST), abs=0.1)
 
 
-def test_nor_do_they_in_a_named_method_a_trade_off_or_a_list():
-    large = TILTED["weights"]()
-    greedy = shrinker(large, method="greedy", loss="zero_one", rows="held_out").fit(*HELD)
-    front = shrinker(large, rows="held_out").trade_off(*HELD)
+def test_nor_do_they_in_a_trade_off_or_in_methods_that_are_told_to_leave_them_alone():
+    large, settings = TILTED["weights"](), {"rows": "held_out", "use_labels": False}
+    greedy = shrinker(large, method="greedy", loss="zero_one", **settings).fit(*HELD)
+    front = shrinker(large, rows="held_out", metric="roc_auc").trade_off(*HELD)
     assert min(recall(greedy), recall(front[-1])) > recall(large) - 0.1
     models = [weighted(LogisticRegression(C=c)) for c in (0.1, 1, 3, 10)]
     models.append(LogisticRegression().fit(*TRAIN))
-    assert shrinker(models, 1, rows="held_out").fit(*HELD).kept_[0] < 4
+    assert shrinker(models, 1, **settings).fit(*HELD).kept_[0] < 4
+    assert shrinker(models, 1, rows="held_out").fit(*HELD).kept_[0] == 4
+
+
+def test_a_named_method_reads_the_labels_with_the_declared_weights():
+    large = TILTED["dict"]()
+    pool = Pool.from_estimator(large, *HELD, sample_weight=1 + 7.0 * HELD[1])
+    small = shrinker(large, method="greedy", rows="held_out").fit(*HELD)
+    assert small.kept_.tolist() == np.flatnonzero(prune(pool, "greedy", 4)).tolist()
 
 
 def test_weights_that_the_large_model_never_had_do_not_tilt_the_small_one():
     large = forest(max_depth=3).fit(*TRAIN)
     small = shrinker(large).fit(*TRAIN, sample_weight=WEIGHTS)
     assert recall(small) == approx(recall(large), abs=0.1)
-
-
-def test_the_class_weights_behind_a_prediction_are_recovered():
-    rng = np.random.default_rng(0)
-    true = rng.dirichlet([3, 1, 0.5], 20_000)
-    y = (true.cumsum(axis=1) < rng.random((len(true), 1))).sum(axis=1)
-    assert check_agreement(true, y).agrees
-    tilted = true * [1, 2, 6]  # what Bayes's rule gives under these class weights
-    found = check_agreement(tilted / tilted.sum(axis=1, keepdims=True), y)
-    by_class = np.array([found.sample_weight[y == label][0] for label in range(3)])
-    assert not found.agrees
-    assert by_class / by_class[0] == approx([1, 2, 6], rel=0.1)
 
 
 @pytest.mark.parametrize(
@@ -134,15 +129,76 @@ def test_the_class_weights_behind_a_prediction_are_recovered():
         (lambda y: 2 * y.mean() - y, "held_out"),
     ],
 )
-def test_a_target_on_another_scale_is_announced_and_not_followed(transform, rows):
+def test_a_target_on_another_scale_is_not_followed_and_cannot_judge(transform, rows):
     large = ensemble.RandomForestRegressor(20, max_depth=4, random_state=0)
     large.fit(ROWS[:250], transform(VALUES[:250]))
     given = slice(250) if rows == "training" else slice(250, None)
-    with pytest.warns(UserWarning, match=r"another scale.*TransformedTargetRegressor"):
-        small = shrinker(large, 4, PrunedEnsembleRegressor, rows=rows).fit(
-            ROWS[given], VALUES[given]
+    data, expected = (ROWS[given], VALUES[given]), large.predict(ROWS)
+    for method in "auto", "greedy":  # in silence, as no score decides
+        small = shrinker(large, 6, PrunedEnsembleRegressor, rows=rows, method=method)
+        assert small.fit(*data).score(ROWS, expected) > 0.9
+
+    tolerance = 0.1 * expected.var()
+    small = shrinker(large, None, PrunedEnsembleRegressor, rows=rows, tolerance=tolerance)
+    with pytest.warns(UserWarning, match=r"own output.*another scale.*TransformedTargetRegressor"):
+        small.fit(*data)
+    assert set(small.summary_["metric"]) == {"fidelity"}
+    assert np.mean((small.predict(ROWS) - expected) ** 2) < tolerance
+    with pytest.warns(UserWarning, match="in spite of use_labels=True"):
+        small.set_params(size=6, tolerance=None, use_labels=True).fit(*data)
+    assert small.score(ROWS, expected) > 0.9
+
+
+@pytest.mark.parametrize("rows", ["training", "held_out"])
+@pytest.mark.parametrize("name", ["dict", "bagging", "boosting"])
+def test_the_labels_do_not_change_an_imitation(name, rows):
+    large, (X, y) = TILTED[name](), TRAIN if rows == "training" else HELD
+    for settings in {}, {"method": "greedy", "refit": True, "use_labels": False}:
+        one, other = (
+            shrinker(large, rows=rows, **settings).fit(X, labels).predict_proba(TEST[0])
+            for labels in (y, np.random.default_rng(0).integers(2, size=len(y)))
         )
-    assert small.score(ROWS, large.predict(ROWS)) > 0.9
+        assert np.array_equal(one, other)
+
+
+def test_nor_do_they_where_groups_call_for_a_second_fit():
+    large = forest().fit(*VISITS)
+    one, other = (
+        shrinker(large).fit(VISITS[0], y, groups=PERSON) for y in (VISITS[1], 1 - VISITS[1])
+    )
+    assert np.array_equal(one.predict_proba(NEW[0]), other.predict_proba(NEW[0]))
+
+
+def test_a_member_without_weight_is_never_kept():
+    blind = make_pipeline(make_column_transformer(("passthrough", [1, 2])), GaussianNB())
+    members = [("all", LogisticRegression()), ("one", blind), ("other", blind)]
+    large = ensemble.VotingClassifier(members, voting="soft", weights=[0, 1, 1]).fit(*TRAIN)
+    small = shrinker(large, 1, method="first", costs=[1, 9, 9]).fit(*TRAIN)
+    assert small.kept_.tolist() == [1]
+    assert small.predict_proba(TEST[0]) == approx(large.predict_proba(TEST[0]))
+
+
+def test_a_split_that_changes_no_vote_stays_without_effect():
+    rng = np.random.default_rng(0)
+    sex, a = rng.integers(2, size=1000), rng.normal(size=1000)
+    X = np.c_[sex, a + sex]
+    y = rng.random(1000) < np.where(X[:, 1] > 1.5, 0.9, 0.05 + 0.15 * sex)
+    trees = [clone(STUMP).fit(X[:, :1].repeat(2, axis=1) * [1, 0], y), clone(STUMP).fit(X, y)]
+    members = [(str(i), FrozenEstimator(tree)) for i, tree in enumerate(trees)]
+    large = ensemble.VotingClassifier(members, weights=[1, 2]).fit(X, y)
+    assert trees[0].tree_.feature[0] == 0
+    small = shrinker(large, 1, method="first", refit=True).fit(X, y)
+    for model in large.predict, small.predict_proba:
+        assert np.array_equal(model(X * [0, 1]), model(X * [0, 1] + [1, 0]))
+
+
+def test_a_gap_first_met_at_predict_goes_where_the_forest_sends_it():
+    X = np.random.default_rng(0).normal(size=(1000, 3))
+    large = forest(40).fit(X, X[:, 0] + 0.5 * X[:, 1] > 0.3)
+    small = shrinker(large, 8).fit(X, large.predict(X))
+    for column in range(3):
+        gaps = np.where(np.arange(3) == column, np.nan, X)
+        assert small.score(gaps, large.predict(gaps)) > 0.9
 
 
 def test_adaboost_is_imitated_by_its_median():
@@ -196,7 +252,7 @@ def test_a_forest_from_an_older_scikit_learn_keeps_its_bags():
     large = forest().fit(*TRAIN)
     older = copy.copy(large)
     vars(older).pop("_sample_weight", None)
-    assert np.array_equal(unseen_rows(older, *TRAIN), unseen_rows(large, *TRAIN))
+    assert np.array_equal(unseen_rows(older, TRAIN[0]), unseen_rows(large, TRAIN[0]))
 
 
 def test_members_that_disagree_about_the_labels_are_named():
@@ -206,13 +262,19 @@ def test_members_that_disagree_about_the_labels_are_named():
         Pool.from_estimator([*trees, own], X)
     with pytest.raises(ValueError, match=r"member 1 .* predicts the label 0"):
         shrinker([own, GaussianNB().fit(X, y)], 1).fit(X, y + 1)
-    with pytest.warns(UserWarning, match=r"Member 3 .* one class where y has another"):
-        shrinker([own, own, own, GaussianNB().fit(X, 3 - y)], 1).fit(X, y + 1)
-    with pytest.warns(UserWarning, match="fitted on other labels"):
-        assert shrinker(trees, 2, rows="held_out").fit(X, 3 - y).score(X, y + 1) > 0.9
     trees.estimators_ += forest(2).fit(X[50:], y[50:] + 1).estimators_
     with pytest.raises(ValueError, match="different classes are merged"):
         Pool.from_estimator(trees, X)
+
+
+def test_a_forest_of_other_labels_is_pruned_as_it_is():
+    large = forest().fit(TRAIN[0], 1 - TRAIN[1])
+    for method in "first", "greedy":
+        small = shrinker(large, 5, method=method).fit(*TRAIN)
+        assert small.score(TEST[0], large.predict(TEST[0])) > 0.9
+    with pytest.warns(UserWarning, match="another scale or encoding of y"):
+        front = shrinker(large, method="first", metric="accuracy").trade_off(*TRAIN)
+    assert (front.loss, front.whole) == ("fidelity", 0)
 
 
 PEOPLE, OUTCOMES = make_classification(3300, 8, n_informative=5, flip_y=0.2, random_state=0)
@@ -233,7 +295,7 @@ def test_a_group_is_held_out_whole_and_every_class_stays():
 def test_a_group_is_out_of_bag_only_if_none_of_its_rows_was_drawn():
     large = forest(5, max_samples=0.1).fit(*VISITS)
     expected = [~np.isin(PERSON, PERSON[drawn]) for drawn in large.estimators_samples_]
-    assert np.array_equal(unseen_rows(large, *VISITS, PERSON), expected)
+    assert np.array_equal(unseen_rows(large, VISITS[0], PERSON), expected)
 
 
 def test_groups_keep_the_summary_and_the_refit_honest():

@@ -276,3 +276,24 @@ def test_a_cell_has_one_thread():
         return max(library["num_threads"] for library in threadpool_info())
 
     assert run(methods=["prior"], measures=[threads])["threads"][0] == 1
+
+
+def test_auto_uses_the_labels_unless_told_not_to():
+    told = [{"name": "auto", "use_labels": flag, "label": str(flag)} for flag in (True, False)]
+
+    def label_share(outcome):
+        return outcome.model.label_share_
+
+    results = run_study(
+        {
+            "datasets": ["cancer"],
+            "pools": [{"size": 10, "parameters": {"max_depth": 1}}],
+            "methods": ["auto", *told],
+            "sizes": [5],
+            "repeats": 1,
+            "measures": [label_share],
+        },
+        progress=False,
+    )
+    shares = results.set_index("method")["label_share"]
+    assert min(shares["auto"], shares["True"]) > 0 == shares["False"]

@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import mean_absolute_error, roc_auc_score
 
 from evoens import Metric, PrunedEnsembleClassifier, PrunedEnsembleRegressor
+from evoens.shrinking.judging import labels_can_judge
 from evoens.shrinking.tolerance import GapEstimator
 
 X_ALL, Y_ALL = make_classification(3300, 8, n_informative=5, flip_y=0.2, random_state=0)
@@ -75,3 +76,45 @@ def test_a_constant_does_not_pass_on_its_recall():
     assert constant.cautious < 0
     assert not constant.keeps_probabilities
     assert judge.gap(large, tolerance=0.01).keeps_probabilities
+
+
+def distance(small):
+    misses = small.predict_proba(UNSEEN[0]) - LARGE.predict_proba(UNSEEN[0])
+    return np.square(misses).sum(axis=1).mean()
+
+
+@pytest.mark.parametrize("refit", [False, True])
+@pytest.mark.parametrize("rows", ["training", "held_out"])
+def test_a_tolerance_in_fidelity_holds_on_new_rows_and_is_reported(rows, refit):
+    small = shrinker(LARGE, None, tolerance=0.015, metric="fidelity", rows=rows, refit=refit)
+    small.fit(*(SEEN if rows == "training" else (X_ALL[600:1200], Y_ALL[600:1200])))
+    assert 0.005 < distance(small) <= 0.015
+    before, after = small.summary_["score"]
+    assert before == 0
+    assert 0.6 < after / distance(small) < 2  # cautious after a refit on the training rows
+    assert set(small.summary_["metric"]) == {"fidelity"}
+
+
+def test_a_front_of_fidelity_gives_the_distances_on_new_rows():
+    large = ensemble.RandomForestClassifier(30, random_state=0).fit(*UNSEEN)
+    front = shrinker(large, 4, metric="fidelity", method="first").trade_off(*UNSEEN)
+    misses = [model.predict_proba(SEEN[0]) - large.predict_proba(SEEN[0]) for model in front]
+    assert (front.loss, front.whole) == ("fidelity", 0)
+    assert front.table["loss"].tolist() == approx(np.square(misses).sum(2).mean(1), rel=0.2)
+
+
+@pytest.mark.parametrize("metric", ["squared", "mae", "r2", "neg_mean_poisson_deviance"])
+def test_labels_cannot_judge_a_model_of_their_logarithm(metric):
+    y = np.exp(6 + 2 * np.random.default_rng(0).normal(size=500)).round()
+    assert labels_can_judge(Metric(metric), 1.1 * y + 1, y, None, None)
+    assert not labels_can_judge(Metric(metric), np.log(y + 2), y, None, None)
+    assert not labels_can_judge(Metric(metric), np.full(500, y.mean()), y, None, None)
+
+
+def test_labels_can_judge_a_tilted_model_in_the_metric_or_the_weights_that_it_serves():
+    y, classes = 1 * (np.arange(500) < 50), np.array(["no", "yes"])
+    tilted = np.where(y[:, None], [0.2, 0.8], [0.55, 0.45])
+    assert not labels_can_judge(Metric("brier"), tilted, y, classes, None)
+    assert labels_can_judge(Metric("brier"), tilted, y, classes, 1 + 8.0 * y)
+    assert labels_can_judge(Metric("roc_auc"), tilted, y, classes, None)
+    assert not labels_can_judge(Metric("roc_auc"), tilted[:, ::-1], y, classes, None)

@@ -18,7 +18,7 @@ from evoens.estimators.wrapping import LEFT_OUT, LargeModelWrapper
 from evoens.measures.losses import LossLike
 from evoens.measures.metrics import MetricLike
 from evoens.pruners.dispatch import Pruner
-from evoens.shrinking.preparation import check_rows, is_fitted
+from evoens.shrinking.preparation import check_rows
 from evoens.shrinking.pruning import Settings, choose_front, choose_one, make_shrinker, summarise
 from evoens.shrinking.shrinker import Choice, Shrinker
 from evoens.shrinking.trade_off import TradeOff  # the first release's pickles look for it here
@@ -29,6 +29,7 @@ class _PrunedEnsemble(LargeModelWrapper, EnsembleEstimator):
     _task: ClassVar[Task]
     _forest: ClassVar[Model]
     metric: "MetricLike | None" = None  # the first release's pickles have none
+    use_labels: bool | None = None  # nor have those of the first two
 
     def __init__(
         self,
@@ -42,6 +43,7 @@ class _PrunedEnsemble(LargeModelWrapper, EnsembleEstimator):
         method_options: Mapping[str, object] | None = None,
         loss: LossLike = None,
         refit: bool | None = None,
+        use_labels: bool | None = None,
         rows: Literal["training", "held_out"] = "training",
         costs: ArrayLike | None = None,
         random_state: Seed = None,
@@ -55,6 +57,7 @@ class _PrunedEnsemble(LargeModelWrapper, EnsembleEstimator):
         self.method_options = method_options
         self.loss = loss
         self.refit = refit
+        self.use_labels = use_labels
         self.rows = rows
         self.costs = costs
         self.random_state = random_state
@@ -64,10 +67,10 @@ class _PrunedEnsemble(LargeModelWrapper, EnsembleEstimator):
         X: Table,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
-        unlabelled: Table | None = None,
         groups: ArrayLike | None = None,
+        unlabelled: Table | None = None,
     ) -> Self:
-        """Shrink the ensemble, after fitting it if it is not fitted.
+        """Shrink the ensemble, after fitting a clone of it if it is not fitted.
 
         Parameters
         ----------
@@ -77,11 +80,11 @@ class _PrunedEnsemble(LargeModelWrapper, EnsembleEstimator):
             Their labels or values.
         sample_weight : array-like of shape (rows,), optional
             The weight of each row, in fitting and in the scores.
-        unlabelled : array-like, DataFrame or sparse matrix, optional
-            Further rows on which the large ensemble is imitated.
         groups : array-like of shape (rows,), optional
             The source of each row, such as a customer. A group stays on one side of every split
             and out-of-bag estimate. Without it, related rows are looked for, with a warning.
+        unlabelled : array-like, DataFrame or sparse matrix, optional
+            Further rows on which the large ensemble is imitated.
 
         Returns
         -------
@@ -89,7 +92,7 @@ class _PrunedEnsemble(LargeModelWrapper, EnsembleEstimator):
             The fitted estimator.
         """
         scores_decide = self.tolerance is not None
-        shrinker = self._shrinker(X, y, sample_weight, unlabelled, groups, scores_decide)
+        shrinker = self._shrinker(X, y, sample_weight, groups, unlabelled, scores_decide)
         return self._adopt(shrinker, choose_one(self._settings(), shrinker))
 
     def trade_off(
@@ -100,6 +103,7 @@ class _PrunedEnsemble(LargeModelWrapper, EnsembleEstimator):
         *,
         against: Literal["members", "cost"] = "members",
         groups: ArrayLike | None = None,
+        unlabelled: Table | None = None,
     ) -> TradeOff:
         """Find the front of score against members or cost.
 
@@ -118,6 +122,8 @@ class _PrunedEnsemble(LargeModelWrapper, EnsembleEstimator):
             The measure of size.
         groups : array-like of shape (rows,), optional
             As in `fit`.
+        unlabelled : array-like, DataFrame or sparse matrix, optional
+            As in `fit`.
 
         Returns
         -------
@@ -125,8 +131,9 @@ class _PrunedEnsemble(LargeModelWrapper, EnsembleEstimator):
             Its ``table`` has the columns "members", "cost" and "loss", which holds `metric`.
         """
         check_name("against", against, ("members", "cost"))
-        template = clone(self).set_params(tolerance=None)
-        shrinker = template._shrinker(X, y, sample_weight, None, groups, scores_decide=True)
+        bare = copy.copy(self).set_params(estimator=None)  # which clone would unfit
+        template = clone(bare).set_params(estimator=self.estimator, tolerance=None)
+        shrinker = template._shrinker(X, y, sample_weight, groups, unlabelled, scores_decide=True)
         table, choices = choose_front(template._settings(), shrinker, against)
         models = [copy.copy(template)._adopt(shrinker, choice) for choice in choices]
         for model in models:
@@ -153,15 +160,18 @@ class _PrunedEnsemble(LargeModelWrapper, EnsembleEstimator):
         if self.estimator is LEFT_OUT:
             raise ValueError("a pickle holds only the kept members; set estimator= to fit again")
         settings = Settings(*(getattr(self, name) for name in Settings._fields))
-        return settings._replace(estimator=self._forest()) if self.estimator is None else settings
+        if self.estimator is not None:
+            return settings
+        use_labels = True if self.use_labels is None else self.use_labels
+        return settings._replace(estimator=self._forest(), use_labels=use_labels)
 
     def _shrinker(
         self,
         X: Table,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
-        unlabelled: Table | None,
         groups: ArrayLike | None,
+        unlabelled: Table | None,
         scores_decide: bool,
     ) -> Shrinker:
         settings = self._settings()
@@ -172,21 +182,20 @@ class _PrunedEnsemble(LargeModelWrapper, EnsembleEstimator):
 
     def _adopt(self, shrinker: Shrinker, choice: Choice) -> Self:
         self.ensemble_, self._wrapping = shrinker.build(choice), shrinker.validation.wrapping
-        self.kept_, self.label_share_ = np.flatnonzero(choice.weights), choice.label_share
+        self.kept_ = np.flatnonzero(shrinker.validation.in_use)[choice.weights > 0]
+        self.label_share_ = choice.label_share
         self.summary_ = summarise(shrinker, choice, self.ensemble_)
         return self
-
-    def _is_given_fitted(self) -> bool:
-        return is_fitted(self.estimator)
 
 
 _DESCRIPTION = """
     Parameters
     ----------
-    estimator : ensemble, Pipeline, FrozenEstimator or list of fitted models, optional
+    estimator : ensemble, Pipeline, FrozenEstimator or list of models, optional
         A random forest, extra trees, bagging, voting or AdaBoost model, alone, at the end of a
-        `Pipeline` or in a `TransformedTargetRegressor`. It is cloned and fitted unless it is
-        frozen; by default it is a random forest. Fitted models are never changed.
+        `Pipeline` or in a `TransformedTargetRegressor`; by default a random forest. A fitted model
+        is used as it is, and of any other a clone is fitted. `sklearn.base.clone`, and so
+        cross-validation, drops the fit unless the model is in a `FrozenEstimator`.
     size : int, optional
         The most members to keep; 10 unless `max_cost` or `tolerance` is given.
     max_cost : float, optional
@@ -197,7 +206,9 @@ _DESCRIPTION = """
         warns if they leave no such model, or if the rows are too few to tell.
     metric : str, Metric, function or scorer, optional
         What `tolerance`, `summary_` and `trade_off` measure. By default it is the Brier score or
-        the squared error, with the ensemble's own class weights.
+        the squared error, with the ensemble's own class weights. "fidelity" is the mean squared
+        distance to the whole's output, summed over classes. With a warning, it replaces the metric
+        of a tolerance or a front if the whole does no better on the labels than a constant.
     method : str or function, default="auto"
         How members are chosen: "auto" searches for those that imitate the whole. It may also be
         anything that `evoens.prune` takes.
@@ -207,6 +218,11 @@ _DESCRIPTION = """
         What the method minimises, if it uses a loss.
     refit : bool, optional
         Whether to refit the kept trees' leaves; by default only for "auto".
+    use_labels : bool, optional
+        Whether the labels shape the small model, besides scoring it. With True, the refit aims at
+        them where that helps. With False, everything aims at the whole's own predictions. By
+        default it is True if no `estimator` is given; otherwise the refit imitates the whole, and
+        only a method that selects by labels reads them.
     rows : {"training", "held_out"}, default="training"
         What `fit` is given: the rows that a fitted `estimator` learnt from, in order, or others.
     costs : array-like of shape (members,), optional
@@ -238,11 +254,10 @@ class PrunedEnsembleClassifier(EnsembleClassifier, _PrunedEnsemble):
     --------
     >>> from sklearn.datasets import load_wine
     >>> from sklearn.ensemble import RandomForestClassifier
-    >>> from sklearn.frozen import FrozenEstimator
     >>> from evoens import PrunedEnsembleClassifier
     >>> X, y = load_wine(return_X_y=True)
     >>> forest = RandomForestClassifier(50, random_state=0).fit(X, y)
-    >>> small = PrunedEnsembleClassifier(FrozenEstimator(forest), 4, random_state=0).fit(X, y)
+    >>> small = PrunedEnsembleClassifier(forest, 4, random_state=0).fit(X, y)
     >>> small.summary_["members"].tolist()
     [50, 4]
     >>> small.to_sklearn()

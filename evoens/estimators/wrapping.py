@@ -1,32 +1,44 @@
-"""Cloning, copying and pickling an estimator that is given a large model."""
+"""Copying, pickling and setting the parameters of an estimator that is given a large model."""
 
 import copy
-from typing import Self, cast
+from typing import Any, Self, cast
 
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
 
 from evoens._types import Model
 from evoens.models.members import unwrap_frozen
+from evoens.shrinking.trials import has_been_fitted
 
 LEFT_OUT = ...  # stands in a pickle for the large model
 
 
 class LargeModelWrapper(BaseEstimator):
-    """A fitted `estimator` stays fitted in a clone, and is left out of a pickle after `fit`."""
+    """A fitted `estimator` is never changed, and is left out of a pickle after `fit`."""
 
     estimator: Model
 
-    def _is_given_fitted(self) -> bool:
-        """Whether `estimator` is used as it is."""
-        raise NotImplementedError
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as for any scikit-learn estimator.
 
-    def __sklearn_clone__(self) -> Self:
-        if not self._is_given_fitted():
-            return cast(Self, super().__sklearn_clone__())
-        bare = copy.copy(self)
-        bare.estimator = None
-        return cast(Self, clone(bare).set_params(estimator=self.estimator))
+        Parameters
+        ----------
+        **params : dict
+            The new values. Those of a fitted `estimator` are refused, as it is never changed.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        nested = [key for key in params if key.startswith("estimator__")]
+        if nested and _holds_a_fit(params.get("estimator", self.estimator)):
+            raise ValueError(f"cannot set {nested[0]}: that needs an estimator that is not fitted")
+        return cast(Self, super().set_params(**params))
+
+    def _is_given_fitted(self) -> bool:
+        """Whether `estimator`, or a model in that list, is used as it is."""
+        return _holds_a_fit(self.estimator)
 
     # Copies keep what a pickle leaves out.
     def __copy__(self) -> Self:
@@ -53,3 +65,9 @@ class LargeModelWrapper(BaseEstimator):
             inner = get_tags(model).input_tags
             tags.input_tags.allow_nan, tags.input_tags.sparse = inner.allow_nan, inner.sparse
         return tags
+
+
+def _holds_a_fit(estimator: Model) -> bool:
+    if isinstance(estimator, list | tuple):
+        return any(map(has_been_fitted, estimator))
+    return estimator is not None and has_been_fitted(estimator)

@@ -24,11 +24,6 @@ BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
 VOTING = (ensemble.VotingClassifier, ensemble.VotingRegressor)
 ADABOOST = (ensemble.AdaBoostClassifier, ensemble.AdaBoostRegressor)
 
-_UNFITTED_MEMBER = (
-    "is not fitted, or was cloned: a grid search clones the models of any list in its parameter "
-    "grid, which drops their fit. Wrap each fitted model in sklearn.frozen.FrozenEstimator"
-)
-
 
 @dataclass(frozen=True, eq=False)
 class Member:
@@ -97,7 +92,7 @@ def read_list(models: list[Model]) -> tuple[list[Member], Array | None]:
         raise ValueError("estimator is an empty list; a pool needs at least one model")
     models = [unwrap_frozen(model) for model in models]
     for i, model in enumerate(models):
-        _check_fitted(model, f"member {i} of estimator", _UNFITTED_MEMBER)
+        _check_fitted(model, f"member {i} of estimator")
     regressors = [_regresses(model) for model in models]
     if all(regressors):
         return [Member(model) for model in models], None
@@ -213,14 +208,14 @@ def _regresses(model: Model) -> bool:
     return getattr(model, "classes_", None) is None
 
 
-def _check_fitted(model: Model, who: str, unfitted: str = "is not fitted") -> None:
+def _check_fitted(model: Model, who: str) -> None:
     if not hasattr(model, "predict"):
         raise TypeError(f"{who} must be a fitted model with predict, got {type(model).__name__}")
     if isinstance(model, BaseEstimator) and hasattr(model, "fit"):
         try:
             check_is_fitted(model)
         except NotFittedError:
-            raise NotFittedError(f"{who} ({type(model).__name__}) {unfitted}") from None
+            raise NotFittedError(f"{who} ({type(model).__name__}) is not fitted") from None
     if is_tree(model) or isinstance(model, FORESTS):
         _check_tree_format(model, who)
 

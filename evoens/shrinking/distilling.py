@@ -7,9 +7,11 @@ import numpy as np
 
 from evoens._types import Array
 from evoens.models import Ensemble
+from evoens.models.members import Member
+from evoens.models.nodes import LEAF
 from evoens.shrinking.teaching import TeachingRows
 from evoens.shrinking.validation import Validation
-from evoens.trees.leaves import explained, refit_values
+from evoens.trees.leaves import explained, refit_values, tied_leaves
 
 _RIDGE = 3.0  # how many rows an old leaf value counts for
 _SWEEPS = 8
@@ -28,10 +30,12 @@ class Distiller:
     ) -> None:
         self.whole, self.validation, self.rows = validation.whole, validation, rows
         synthetic_held, real_held = np.split(rows.held, [rows.n_synthetic])
-        held_last = np.argsort(synthetic_held + rng.random(rows.n_synthetic))
-        synthetic = held_last[: min(_EXCHANGE_ROWS, rows.n_synthetic // 2 + 1)]
+        self._has_labels = len(real_held) > 0
+        # Which rows are held depends on the labels, so an imitation must not choose trees by it.
+        order = np.argsort((synthetic_held & self._has_labels) + rng.random(rows.n_synthetic))
+        synthetic = order[: min(_EXCHANGE_ROWS, rows.n_synthetic // 2 + 1)]
         self.search_rows = rows.X[synthetic]
-        use_labels = validation.labels.agrees and not validation.memorised
+        use_labels = self._has_labels and not validation.memorised
         labelled = rows.n_synthetic + np.flatnonzero(~real_held & use_labels)[:_EXCHANGE_ROWS]
         self._exchange_rows = np.sort(
             [*synthetic[: _EXCHANGE_ROWS - len(labelled) // 2], *labelled]
@@ -47,7 +51,14 @@ class Distiller:
         rounds = 2 if size * self.whole.n_outputs <= _MAX_OUTPUTS_FOR_TWO_ROUNDS else 1
         for place in np.tile(np.arange(size), rounds):
             values = refit_values(
-                values, leaves[members], shares, targets, weight, _RIDGE, _EXCHANGE_SWEEPS
+                values,
+                leaves[members],
+                shares,
+                targets,
+                weight,
+                _RIDGE,
+                _EXCHANGE_SWEEPS,
+                self._bounds,
             )
             others = np.delete(np.arange(size), place)
             missed = targets - sum(values[i][leaves[members[i]]] for i in others) / size
@@ -67,7 +78,7 @@ class Distiller:
         """
         validation = self.validation
         best_share, best = 0.0, self.refit(members, 0.0, trial=True)
-        if validation.unseen is None or not validation.labels.agrees:
+        if validation.unseen is None or not self._has_labels:
             return best_share, best
         for share in _LABEL_SHARES:
             rival = self.refit(members, share, trial=True)
@@ -84,10 +95,12 @@ class Distiller:
         small = self.whole.subset(np.bincount(members, minlength=len(self.whole))).plain_trees()
         if len(used):
             old = [member.node_values(small.n_outputs) for member in small.members]
-            leaves, targets = small.leaves(self.rows.X[used]), self.rows.targets[used]
-            new = refit_values(old, leaves, small.weights, targets, weight[used], _RIDGE, _SWEEPS)
-            for tree, values in zip(small.models, new, strict=True):
-                tree.tree_.value[:, 0] = values
+            leaves, targets = self._leaves(small, used), self.rows.targets[used]
+            new = refit_values(
+                old, leaves, small.weights, targets, weight[used], _RIDGE, _SWEEPS, self._bounds
+            )
+            for member, values in zip(small.members, new, strict=True):
+                member.model.tree_.value[:, 0] = values[self._tied(member)]
         return replace(small, is_forest=True)
 
     def _weights(self, label_share: float, trial: bool) -> Array:
@@ -98,9 +111,36 @@ class Distiller:
         label_scale = label_share * total / labelled.sum() if label_share else 0
         return np.concatenate([synthetic * (1 - label_share), labelled * label_scale])
 
+    def _leaves(self, trees: Ensemble, rows: Array) -> Array:
+        leaves = trees.leaves(self.rows.X[rows])
+        for member, reached in zip(trees.members, leaves, strict=True):
+            reached[:] = self._tied(member)[reached]
+        return leaves
+
+    def _tied(self, member: Member) -> Array:
+        """Which node's value each node takes.
+
+        An imitation keeps equal siblings equal, as a vote often leaves them. Otherwise their split
+        would bring in a column that may never change the whole's output.
+        """
+        tree = member.model.tree_
+        if self._has_labels:
+            return np.arange(tree.node_count)
+        arrays = tree.children_left, tree.children_right, member.node_values(self.whole.n_outputs)
+        return tied_leaves(*map(np.ascontiguousarray, arrays))
+
     def _node_values(self, member: int) -> Array:
         return self.whole.members[member].node_values(self.whole.n_outputs)
 
     @cached_property
+    def _bounds(self) -> tuple[float, float]:
+        """The range of the whole's leaves, outside which it never predicts: no count below 0."""
+        values = [
+            self._node_values(m)[tree.tree_.children_left == LEAF]
+            for m, tree in enumerate(self.whole.models)
+        ]
+        return float(min(map(np.min, values))), float(max(map(np.max, values)))
+
+    @cached_property
     def _exchange_leaves(self) -> Array:
-        return self.whole.leaves(self.rows.X[self._exchange_rows])
+        return self._leaves(self.whole, self._exchange_rows)

@@ -9,8 +9,6 @@ from sklearn.utils.validation import column_or_1d
 from evoens._types import Array, Table, Task
 from evoens.models import Ensemble
 from evoens.pool import check_y, distinct_labels
-from evoens.shrinking.agreement import contradicts
-from evoens.shrinking.warning import warn
 
 _MAX_STRAY_PROBABILITY = 0.15  # that a member may give, on average, to a class that y lacks
 
@@ -45,21 +43,18 @@ def check_classes(labels: Array) -> None:
     check_classification_targets(labels)
 
 
-def check_members_share_labels(whole: Ensemble, X: Table, targets: Array, weight: Array) -> None:
-    """Notice models in a list that were fitted on another encoding of the labels than y has."""
+def check_members_share_labels(whole: Ensemble, X: Table, targets: Array) -> None:
+    """Refuse models in a list that were fitted on another encoding of the labels than y has."""
     assert whole.classes is not None
     in_y = np.bincount(targets, minlength=len(whole.classes)) > 0
     known = np.bincount(np.concatenate([member.columns for member in whole.members]))
     stray = ~in_y & (known < len(whole))
-    remedy = "fit every member on labels encoded as y is"
     for i, output in enumerate(whole.outputs(X)):
         mass = output.mean(axis=0) * stray
         if mass.max() > _MAX_STRAY_PROBABILITY:
             label = whole.classes.tolist()[mass.argmax()]
             raise ValueError(
                 f"member {i} of estimator predicts the label {label!r}, "
-                f"which y and some other members do not have; {remedy}"
+                "which y and some other members do not have; "
+                "fit every member on labels encoded as y is"
             )
-        if contradicts(output, targets, weight):
-            warn(f"Member {i} of estimator predicts one class where y has another; {remedy}.")
-            return

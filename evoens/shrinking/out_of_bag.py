@@ -8,7 +8,7 @@ from evoens.models.bags import read_bags
 from evoens.shrinking.warning import warn
 
 NOT_THE_TRAINING_ROWS = (
-    "X and y are not the rows that the frozen model was fitted on, in the same order; "
+    "these are not the rows that the model was fitted on, in the same order; "
     "pass those, or say rows='held_out'"
 )
 _MIN_UNSEEN_MEMBERS = 0.1  # the share of members that must have missed a row for it to be judged
@@ -17,14 +17,14 @@ _MIN_COVERAGE = 0.6  # the share of each class's rows that must be so
 
 
 def unseen_rows(
-    model: Model, X: Table, targets: Array, groups: Array | None = None, refuse: bool = True
+    model: Model, X: Table, groups: Array | None = None, refuse: bool = True
 ) -> Array | None:
     """(members, rows) booleans that mark what each member never saw; None if that is unknown.
 
-    `targets` are class indices or values. Rows that the model was not fitted on are refused, or
-    give a warning if not `refuse`; so do rows that only some of its trees were fitted on.
+    Rows that the model was not fitted on are refused, or give a warning if not `refuse`; so do
+    rows that only some of its trees were fitted on.
     """
-    bags = read_bags(model, X, targets)
+    bags = read_bags(model, X)
     if bags is None:
         return None
     if bags.fitting_share == 0 and refuse:
@@ -94,6 +94,15 @@ def squared_errors(ensemble: Ensemble, X: Table, truth: Array, unseen: Array | N
             cross = np.where(unseen.sum(axis=0) > 1, cross_products / cross_mass, np.nan)
             errors += cross * (1 - weights @ weights)
     return errors
+
+
+def disagreement(ensemble: Ensemble, X: Table, unseen: Array) -> Array:
+    """The variance of each row's `unseen` members, summed over outputs; NaN with fewer than two."""
+    centre, total = unseen_output(ensemble, X, unseen), np.zeros(unseen.shape[1])
+    for rows, output in zip(unseen, ensemble.outputs(X), strict=True):
+        total += rows * np.square(output - centre).sum(axis=1)
+    counts = unseen.sum(axis=0)
+    return np.asarray(total / np.where(counts > 1, counts - 1, np.nan))
 
 
 def fill_places(small: Ensemble, members: Array, whole: Ensemble, X: Table, unseen: Array) -> Array:

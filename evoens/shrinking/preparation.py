@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.ensemble import AdaBoostRegressor, VotingRegressor
+from sklearn.ensemble import AdaBoostRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_consistent_length
 
@@ -16,18 +16,16 @@ from evoens._checks import check_amounts, draw_seed, unseeded
 from evoens._types import Array, Model, Table, Task
 from evoens.measures import Metric
 from evoens.models import Ensemble
-from evoens.models.bags import class_weights, fitted_spread, fitted_weights
+from evoens.models.bags import class_weights, fitted_weights
 from evoens.models.members import check_poolable, take_rows, unwrap_frozen
 from evoens.pool import check_several_classes, encode
-from evoens.shrinking.agreement import Agreement, check_agreement, members_agree
 from evoens.shrinking.holding_out import check_groups, hold_out
 from evoens.shrinking.labels import check_members_share_labels, check_target
 from evoens.shrinking.out_of_bag import covers, unseen_rows
 from evoens.shrinking.related_rows import find_related_rows
+from evoens.shrinking.trials import has_been_fitted
 from evoens.shrinking.validation import Validation
 from evoens.shrinking.wrappers import Wrapping, innermost, resamples, unwrap
-
-_MAX_COMPARED_ROWS = 5000  # on which the output is compared with y
 
 
 class Rows(NamedTuple):
@@ -45,10 +43,12 @@ class Prepared(NamedTuple):
 
     Nearly every member draws some row of a large group, and every heavily weighted row. Too
     little is then out of bag, so `stand_in` is the same ensemble fitted without the held rows.
+    `predicts_labels` is False if the labels are not what the ensemble was fitted to predict.
     """
 
     validation: Validation
     stand_in: Validation | None
+    predicts_labels: bool
 
 
 def check_rows(
@@ -64,10 +64,6 @@ def check_rows(
     return Rows(X, target, task, weight, codes)
 
 
-def is_fitted(estimator: Model) -> bool:
-    return isinstance(estimator, FrozenEstimator | Ensemble | list | tuple)
-
-
 def prepare(
     estimator: Model,
     rows: Rows,
@@ -81,14 +77,17 @@ def prepare(
     if rows.task == "classification":
         strata = np.unique(rows.y, return_inverse=True)[1]
     held, set_aside = hold_out(strata, rng, rows.groups), np.full(len(strata), held_out)
-    fitted_here = not (is_fitted(estimator) or _has_frozen_part(estimator))
-    if not is_fitted(estimator):
+    models = estimator if isinstance(estimator, list | tuple) else [estimator]
+    fitted_here = not any(has_been_fitted(model) or _has_frozen_part(model) for model in models)
+    if not all(map(has_been_fitted, models)):
         if held_out:
-            raise ValueError("rows='held_out' needs a fitted estimator: wrap it in FrozenEstimator")
-        check_poolable(unwrap_frozen(innermost(estimator)[0]))
-        if scores_decide and _needs_rows_set_aside(estimator):
+            raise ValueError(
+                "rows='held_out' needs a fitted estimator. Cross-validation and grid searches "
+                "clone it, which drops the fit unless each model is wrapped in FrozenEstimator"
+            )
+        if scores_decide and fitted_here and not _will_have_bags(estimator):
             set_aside = held
-        estimator = _fit_copy(estimator, rows, ~set_aside, rng)
+        estimator = _fit_unfitted(estimator, rows, ~set_aside, rng)
 
     wrapping, model = unwrap(estimator)
     validation = _on_training_rows(model, wrapping, rows, metric)
@@ -96,10 +95,12 @@ def prepare(
     bags = None
     if not (set_aside.any() or resamples(estimator)):
         # A step such as target encoding gives other values than it did in its fit.
-        bags = unseen_rows(model, X, targets, rows.groups, refuse=wrapping.preprocessing is None)
+        bags = unseen_rows(model, X, rows.groups, refuse=wrapping.preprocessing is None)
     if bags is not None and rows.sample_weight is None:
         rows = rows._replace(sample_weight=fitted_weights(model, rows.y))
     weight = _weights_in_fit(model, rows, targets)
+    validation = replace(validation, label_weight=weight)
+    predicts_labels = fitted_here or validation.predicts_labels()
 
     unseen = np.broadcast_to(set_aside, (len(whole), len(strata))) if bags is None else bags
     has_bags = bags is not None and (model.bootstrap or bags.any())
@@ -107,18 +108,14 @@ def prepare(
     divisible = weight[held].any() and weight[~held].any()
     if divisible and not needs_stand_in and weight[held & unseen.any(axis=0)].any():
         validation = replace(validation, unseen=unseen, held=held)
-    validation = _with_labels_checked(validation, weight, model, fitted_here)
-    # A copy fitted to labels that the model disagrees with would be another model.
-    if needs_stand_in and divisible and validation.labels.agrees:
-        return Prepared(validation, _stand_in(model, validation, rows, held, rng))
-    return Prepared(validation, None)
+    stand_in = None
+    if needs_stand_in and divisible and predicts_labels:  # or a copy would be another model
+        stand_in = _stand_in(model, validation, rows, held, rng)
+    return Prepared(validation, stand_in, predicts_labels)
 
 
-def _needs_rows_set_aside(unfitted: Model) -> bool:
-    """Whether no row would be out of bag, while rows kept out of the fit would be unseen."""
-    if _has_frozen_part(unfitted):
-        return False
-    return resamples(unfitted) or not getattr(innermost(unfitted)[0], "bootstrap", False)
+def _will_have_bags(unfitted: Model) -> bool:
+    return not resamples(unfitted) and getattr(innermost(unfitted)[0], "bootstrap", False)
 
 
 def _has_frozen_part(unfitted: Model) -> bool:
@@ -140,8 +137,15 @@ def _stand_in(
     if copy.n_outputs != validation.whole.n_outputs:
         return None
     unseen = np.broadcast_to(held, (len(copy), len(held)))
-    stand_in = replace(validation, whole=copy, unseen=unseen, held=held)
-    return _with_labels_checked(stand_in, validation.labels.sample_weight, fitted, True)
+    return replace(validation, whole=copy, unseen=unseen, held=held)
+
+
+def _fit_unfitted(estimator: Model, rows: Rows, used: Array, rng: np.random.Generator) -> Model:
+    """A fitted clone of an ensemble, or a list in which clones replace the unfitted models."""
+    if isinstance(estimator, list | tuple):
+        return [m if has_been_fitted(m) else _fit_copy(m, rows, used, rng) for m in estimator]
+    check_poolable(unwrap_frozen(innermost(estimator)[0]))
+    return _fit_copy(estimator, rows, used, rng)
 
 
 def _fit_copy(estimator: Model, rows: Rows, used: Array, rng: np.random.Generator) -> Model:
@@ -162,6 +166,8 @@ def _on_training_rows(
     whole = Ensemble.from_estimator(model)
     if whole.task != rows.task:
         raise ValueError(f"estimator is for {whole.task}, not {rows.task}")
+    in_use = whole.weights > 0  # the others may read columns that the whole ignores
+    whole = whole if in_use.all() else whole.subset(whole.weights)
     X = whole.prepare(wrapping.transform(rows.X))
     weight = np.ones(len(rows.y)) if rows.sample_weight is None else rows.sample_weight
     if whole.classes is None:
@@ -170,13 +176,23 @@ def _on_training_rows(
         check_several_classes(whole.classes)
         targets = encode(rows.y, whole.classes)
         if isinstance(model, list | tuple):
-            check_members_share_labels(whole, X, targets, weight)
-    if metric is None:  # the default score is the one that the model was fitted for
-        weight = _weights_in_fit(model, rows, targets)
-    by_median = isinstance(model, AdaBoostRegressor)
-    labels, nothing = Agreement(True, targets, weight), np.zeros(len(targets), dtype=bool)
+            check_members_share_labels(whole, X, targets)
+    label_weight = _weights_in_fit(model, rows, targets)
     return Validation(
-        whole, X, targets, weight, None, nothing, labels, rows.groups, metric, wrapping, by_median
+        whole,
+        in_use,
+        X,
+        targets,
+        row_weight=weight,
+        label_weight=label_weight,
+        # The default score is the one that the model was fitted for.
+        score_weight=label_weight if metric is None else weight,
+        unseen=None,
+        held=np.zeros(len(targets), dtype=bool),
+        groups=rows.groups,
+        given_metric=metric,
+        wrapping=wrapping,
+        by_median=isinstance(model, AdaBoostRegressor),
     )
 
 
@@ -185,36 +201,3 @@ def _weights_in_fit(model: Model, rows: Rows, targets: Array) -> Array:
     if rows.task == "regression":
         return weight
     return np.asarray(weight * class_weights(model, rows.y, targets, weight))
-
-
-def _with_labels_checked(
-    validation: Validation, weight: Array, model: Model, fitted_here: bool
-) -> Validation:
-    """Compare the labels with the ensemble's most honest output, before they teach anything."""
-    whole, targets, unseen = validation.whole, validation.targets, validation.unseen
-    if unseen is None:
-        unseen = np.broadcast_to(True, (len(whole), len(targets)))
-    candidates = np.flatnonzero(weight * unseen.any(axis=0))
-    compared = np.sort(np.random.default_rng(0).permutation(candidates)[:_MAX_COMPARED_ROWS])
-    X, given = take_rows(validation.X, compared), (targets[compared], weight[compared])
-    fitted_apart = whole.classes is None and isinstance(model, list | tuple | VotingRegressor)
-    if fitted_apart and members_agree((own[:, 0] for own in whole.outputs(X)), *given):
-        return replace(validation, labels=Agreement(True, targets, weight))
-    output = validation.output(X, unseen[:, compared])
-    if whole.classes is None:
-        found = check_agreement(output[:, 0], *given, fitted_spread(whole), fitted_here)
-    else:
-        found = check_agreement(output, *given)
-
-    # What was found on the compared rows is carried over to all of them.
-    if whole.classes is not None and found.comparable:
-        had, needed = (
-            np.bincount(given[0], w, whole.n_outputs) for w in (given[1], found.sample_weight)
-        )
-        weight = weight * np.divide(needed, had, out=np.ones(len(had)), where=had > 0)[targets]
-    elif not found.agrees:
-        output = validation.output(validation.X, np.broadcast_to(True, unseen.shape))
-        targets = output[:, 0] if whole.classes is None else output.argmax(axis=1)
-    labels = found._replace(targets=targets, sample_weight=weight)
-    scored_against = validation.targets if found.comparable else targets
-    return replace(validation, labels=labels, targets=scored_against)

@@ -1,5 +1,6 @@
 """From a pruned estimator's settings to a shrinker, and from its choices to tables."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -38,6 +39,7 @@ class Settings(NamedTuple):
     method_options: Mapping[str, Any] | None
     loss: LossLike
     refit: bool | None
+    use_labels: bool | None
     rows: str
     costs: ArrayLike | None
     random_state: Seed
@@ -47,8 +49,9 @@ class Settings(NamedTuple):
         check_name("rows", self.rows, ("training", "held_out"))
         if self.tolerance is not None:
             check_tolerance(self.tolerance)
-        if self.refit not in (None, True, False):
-            raise ValueError(f"refit must be True, False or None, got {self.refit!r}")
+        for name, switch in ("refit", self.refit), ("use_labels", self.use_labels):
+            if switch not in (None, True, False):
+                raise ValueError(f"{name} must be True, False or None, got {switch!r}")
         if isinstance(self.method, str):
             check_name("method", self.method, ["auto", *METHODS])
             check_method(str(self.pruner or "evolve_trees"), task, self.method_options or {})
@@ -57,21 +60,46 @@ class Settings(NamedTuple):
     def pruner(self) -> str | Pruner | None:
         return None if self.method == "auto" else self.method
 
+    @property
+    def by_fidelity(self) -> bool:
+        return isinstance(self.metric, str) and self.metric == "fidelity"
+
 
 def make_shrinker(
     settings: Settings, rows: Rows, unlabelled: Table | None, scores_decide: bool
 ) -> Shrinker:
     """Fit or read the large ensemble. `scores_decide` says that a size will be chosen by them."""
     rng = make_rng(settings.random_state)
-    metric = None if settings.metric is None else check_metric(settings.metric, rows.task)
+    # Holding rows out draws by class, which must not move the draws of an imitation.
+    imitation_rng = copy.deepcopy(rng)
+    metric = None
+    if settings.metric is not None and not settings.by_fidelity:
+        metric = check_metric(settings.metric, rows.task)
     held_out = settings.rows == "held_out"
-    validation, stand_in = prepare(settings.estimator, rows, metric, held_out, scores_decide, rng)
+    validation, stand_in, predicts_labels = prepare(
+        settings.estimator, rows, metric, held_out, scores_decide, rng
+    )
+    by_fidelity = settings.by_fidelity
+    if scores_decide and not by_fidelity and not (stand_in or validation).labels_can_judge():
+        by_fidelity = True
+        _warn_of_labels(
+            "Sizes are judged against its own output instead: the metric is 'fidelity', the mean "
+            "squared distance to that output, and any tolerance is read in those units."
+        )
+    elif settings.use_labels and not predicts_labels:
+        _warn_of_labels("It is imitated as it is, in spite of use_labels=True.")
+    if by_fidelity:
+        validation = validation.against_own_output()
+        stand_in = None if stand_in is None else stand_in.against_own_output()
     if scores_decide and validation.unseen is None and stand_in is None:
         warn(
             "The members were all fitted on these rows, so losses on them are too low to "
             "choose by. Pass other rows, with rows='held_out'."
         )
-    whole, costs = validation.whole, settings.costs
+    whole, in_use = validation.whole, validation.in_use
+    costs = whole.costs
+    if settings.costs is not None:
+        costs = check_amounts("costs", settings.costs, len(in_use))[in_use]
     if unlabelled is not None:
         unlabelled = whole.prepare(validation.wrapping.transform(unlabelled))
     recipe = Recipe(
@@ -79,11 +107,13 @@ def make_shrinker(
         settings.method_options or {},
         settings.loss,
         _will_refit(settings, whole),
-        whole.costs if costs is None else check_amounts("costs", costs, len(whole)),
-        unlabelled,
-        settings.tolerance,
+        labels_teach=predicts_labels and bool(settings.use_labels),
+        labels_select=predicts_labels and settings.use_labels in (None, True),
+        costs=costs,
+        unlabelled=unlabelled,
+        tolerance=settings.tolerance,
     )
-    return Shrinker(validation, stand_in, recipe, rng)
+    return Shrinker(validation, stand_in, recipe, rng if recipe.labels_teach else imitation_rng)
 
 
 def choose_one(settings: Settings, shrinker: Shrinker) -> Choice:
@@ -139,6 +169,14 @@ def summarise(shrinker: Shrinker, choice: Choice, small: Ensemble) -> pd.DataFra
         "scored_on": judged_by.scored_on,
     }
     return pd.DataFrame(columns, index=["before", "after"])
+
+
+def _warn_of_labels(consequence: str) -> None:
+    warn(
+        f"The ensemble does no better on y than a constant, so y cannot judge it. {consequence} "
+        "Unless it has learnt little, it was probably fitted on another scale or encoding of y, or "
+        "with other class weights. Pass y as it was in that fit, or a TransformedTargetRegressor."
+    )
 
 
 def _will_refit(settings: Settings, whole: Ensemble) -> bool:

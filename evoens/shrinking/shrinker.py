@@ -19,7 +19,7 @@ from evoens.pruners import METHODS, prune, pruning_path
 from evoens.pruners.dispatch import Pruner
 from evoens.pruners.searches import subset_search
 from evoens.shrinking.distilling import Distiller
-from evoens.shrinking.teaching import make_teaching_rows
+from evoens.shrinking.teaching import rows_to_imitate, rows_with_labels
 from evoens.shrinking.tolerance import Gap, smallest_within
 from evoens.shrinking.validation import SQUARED_ERROR, Validation
 from evoens.strategies import NSGA2, OnePlusOne, search
@@ -37,6 +37,8 @@ class Recipe:
     options: Mapping[str, Any]
     loss: LossLike
     refit: bool
+    labels_teach: bool  # whether the refit and the exchange of trees may aim at the labels
+    labels_select: bool  # whether a method that selects by labels gets them, or the whole's own
     costs: Array | None
     unlabelled: Table | None
     tolerance: float | None
@@ -75,7 +77,11 @@ class Shrinker:
         )
         self.judged_by = stand_in or validation
         self._seed = int(rng.integers(2**63))  # one for a method's trial and final runs
-        self._stand_in = None if stand_in is None else Shrinker(stand_in, None, recipe, rng)
+        self._stand_in = None
+        if stand_in is not None:
+            # Its draws depend on the labels, and so must not move those of an imitation.
+            own = rng if recipe.labels_teach else np.random.default_rng(self._seed)
+            self._stand_in = Shrinker(stand_in, None, recipe, own)
 
     def choose(self, size: int | None, max_cost: float | None = None) -> Choice:
         """The best that the recipe finds within these limits."""
@@ -179,7 +185,8 @@ class Shrinker:
     def _front(self, sizes: list[int], against: str) -> Iterator[Array]:
         """The search's choices, from one run of NSGA-II that starts with subsets of every size."""
         objectives = (self._search_objective, "size" if against == "members" else "cost")
-        problem = TreeSelection(self._search_pool(trial=True), None, objectives, self._search_loss)
+        pool = self._search_pool(trial=self._reads_labels)
+        problem = TreeSelection(pool, None, objectives, self._search_loss)
         order = self.rng.permutation(len(self.whole))
         initial = np.array([order < size for size in np.geomspace(1, sizes[-1], 100).round()])
         evaluations = self.recipe.options.get("evaluations", 2 * _EVALUATIONS)
@@ -198,8 +205,15 @@ class Shrinker:
     def _search_objective(self) -> str:
         """Members that are not trees may differ in quality, so honest labels beat their mean."""
         unseen = self.validation.unseen
-        honest = unseen is not None and unseen.all() and self.validation.labels.comparable
+        honest = unseen is not None and unseen.all() and self.recipe.labels_select
         return "error" if honest and not self.whole.all_trees else "fidelity"
+
+    @property
+    def _reads_labels(self) -> bool:
+        """Whether the labels, or weights that depend on them, may decide which members are kept."""
+        recipe = self.recipe
+        by_labels = recipe.pruner is not None or self._search_objective == "error"
+        return recipe.labels_teach or (recipe.labels_select and by_labels)
 
     @property
     def _search_loss(self) -> LossLike:
@@ -232,17 +246,24 @@ class Shrinker:
         return self._pool_on(np.arange(len(self.validation.held)))
 
     def _pool_on(self, rows: Array) -> Pool:
-        labels, classes = self.validation.labels, self.whole.classes
-        y = labels.targets[rows] if classes is None else classes[labels.targets[rows]]
-        weight = labels.sample_weight[rows] if np.ptp(labels.sample_weight) else None
-        X = take_rows(self.validation.X, rows)
+        validation, classes = self.validation, self.whole.classes
+        X = take_rows(validation.X, rows)
+        if self._reads_labels:
+            targets, weights = validation.targets[rows], validation.label_weight
+        else:
+            output, weights = validation.output(X), validation.row_weight
+            targets = output[:, 0] if classes is None else output.argmax(axis=1)
+        y = targets if classes is None else classes[targets]
+        weight = weights[rows] if np.ptp(weights) else None
         return Pool.from_estimator(self.whole, X, y, sample_weight=weight, costs=self.recipe.costs)
 
     @cached_property
     def _distiller(self) -> Distiller:
+        validation, unlabelled, rng = self.validation, self.recipe.unlabelled, self.rng
+        if not self.recipe.labels_teach:
+            return Distiller(validation, rows_to_imitate(validation, unlabelled, rng), rng)
         exponent = None if self._stand_in is None else self._stand_in._distiller.rows.exponent
-        rows = make_teaching_rows(self.validation, self.recipe.unlabelled, self.rng, exponent)
-        return Distiller(self.validation, rows, self.rng)
+        return Distiller(validation, rows_with_labels(validation, unlabelled, rng, exponent), rng)
 
 
 def _ladder(most: int, every: int) -> list[int]:

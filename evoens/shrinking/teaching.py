@@ -18,7 +18,7 @@ _UNSEEN_FAVOUR = 0.7  # see `_label_rows`
 
 
 class TeachingRows(NamedTuple):
-    """Synthetic rows with the whole ensemble's output, followed by real rows with their labels."""
+    """Synthetic rows with the whole ensemble's output, then any real rows with their labels."""
 
     X: Table
     targets: Array
@@ -40,30 +40,56 @@ class _Synthetic(NamedTuple):
         padding = [(0, 0)] * (per_real_row.ndim - 1) + [(0, self.n_unlabelled)]
         return np.asarray(np.pad(per_real_row, padding, constant_values=unlabelled_value))
 
+    def comes_from(self, marked: Array) -> Array:
+        """Which new rows have a source among the real rows that are marked."""
+        return np.asarray(self.per_source(marked, False)[[self.starts, self.partners]].any(axis=0))
 
-def make_teaching_rows(
+
+def rows_to_imitate(
+    validation: Validation, unlabelled: Table | None, rng: np.random.Generator
+) -> TeachingRows:
+    """Synthetic rows with exactly the whole's output. Only `held` depends on the labels."""
+    real, weight = _draw_real_rows(validation.row_weight, rng)
+    made = _make_rows(validation, validation.X[real], unlabelled, rng)
+    return TeachingRows(
+        made.X,
+        validation.output(made.X),
+        made.per_source(weight, 1)[made.starts],
+        made.comes_from(validation.held[real]),
+        len(made.X),
+        exponent=1.0,
+    )
+
+
+def rows_with_labels(
     validation: Validation,
     unlabelled: Table | None,
     rng: np.random.Generator,
     exponent: float | None = None,
 ) -> TeachingRows:
-    """Without an `exponent`, the one that suits the out-of-bag or held-out output is found."""
-    labels = validation.labels
-    real = rng.permutation(np.flatnonzero(labels.sample_weight))[:_MAX_REAL_ROWS]
-    weight = labels.sample_weight[real] / labels.sample_weight[real].mean()
+    """Synthetic rows with the whole's output brought nearer the labels, and the labelled rows.
+
+    Without an `exponent`, the one that suits the out-of-bag or held-out output is found.
+    """
+    real, weight = _draw_real_rows(validation.label_weight, rng)
     held, X = validation.held[real], validation.X[real]
     made = _make_rows(validation, X, unlabelled, rng)
     exponent = exponent or _fit_exponent(validation, real, weight)
     taught = _label_rows(validation, real, made, exponent)
-    from_held = made.per_source(held, False)[[made.starts, made.partners]].any(axis=0)
     return TeachingRows(
         synthetic.stack([made.X, X]),
-        np.vstack([taught, validation.as_output(labels.targets[real])]),
+        np.vstack([taught, validation.as_output(validation.targets[real])]),
         np.concatenate([made.per_source(weight, 1)[made.starts], weight]),
-        np.concatenate([from_held, held]),
+        np.concatenate([made.comes_from(held), held]),
         len(made.X),
         exponent,
     )
+
+
+def _draw_real_rows(weight: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Rows that have any weight, and their weights scaled to a mean of 1."""
+    real = rng.permutation(np.flatnonzero(weight))[:_MAX_REAL_ROWS]
+    return real, weight[real] / weight[real].mean()
 
 
 def _make_rows(
@@ -95,17 +121,13 @@ def _label_rows(validation: Validation, real: Array, made: _Synthetic, exponent:
 
 
 def _fit_exponent(validation: Validation, real: Array, weight: Array) -> float:
-    """Averaging makes a forest too unsure of itself; the power that best undoes that.
-
-    It changes no decision, but it does move probabilities, so it needs labels that agree.
-    """
-    labels = validation.labels
-    if validation.unseen is None or validation.whole.classes is None or not labels.agrees:
+    """Averaging makes a forest too unsure of itself; the power that best undoes that."""
+    if validation.unseen is None or validation.whole.classes is None:
         return 1.0
     places = np.flatnonzero(validation.unseen[:, real].any(axis=0))[:_CALIBRATION_ROWS]
     rows = real[places]
     output = validation.output(validation.X[rows], validation.unseen[:, rows])
-    truth = validation.as_output(labels.targets[rows])
+    truth = validation.as_output(validation.targets[rows])
 
     def loss(exponent: float) -> float:
         return float(weight[places] @ np.square(_sharpen(output, exponent) - truth).sum(axis=1))

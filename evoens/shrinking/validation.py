@@ -1,7 +1,8 @@
 """Scoring an ensemble, and any part of it, on rows that the members have not seen."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -9,12 +10,13 @@ from evoens._types import Array, Table
 from evoens.measures import Metric
 from evoens.models import Ensemble
 from evoens.models.members import take_rows
-from evoens.shrinking.agreement import Agreement
-from evoens.shrinking.out_of_bag import fill_places, squared_errors, unseen_output
+from evoens.shrinking.judging import labels_can_judge
+from evoens.shrinking.out_of_bag import disagreement, fill_places, squared_errors, unseen_output
 from evoens.shrinking.tolerance import Gap, GapEstimator, cautious_gap
 from evoens.shrinking.wrappers import Wrapping
 
 SQUARED_ERROR = {"classification": "brier", "regression": "squared"}
+_MAX_COMPARED_ROWS = 5000  # on which the output is compared with the labels
 _GAP_PER_DISTANCE = 3  # forests on smooth targets with little noise show from 2 to 3
 
 
@@ -24,20 +26,22 @@ class Validation:
 
     `unseen[m, n]` says that member m was not fitted on row n, nor on any row of its group. It is
     None when that is unknown; then nothing is held, and scores are on the training rows.
-    `targets` and `sample_weight` are for scoring, and `labels` for whatever shapes the model.
     """
 
     whole: Ensemble
+    in_use: Array  # which of the large model's members have any weight, and so are in `whole`
     X: Table
     targets: Array  # class indices or values
-    sample_weight: Array
+    row_weight: Array  # as given, for imitating; unlike the next two it owes nothing to the labels
+    label_weight: Array  # as in the whole's own fit, for learning from the labels
+    score_weight: Array
     unseen: Array | None
     held: Array
-    labels: Agreement
     groups: Array | None = None
     given_metric: Metric | None = None
     wrapping: Wrapping = field(default_factory=Wrapping)
     by_median: bool = False  # whether the large model takes its members' median, not their mean
+    by_fidelity: bool = False  # whether scores are distances to the whole's output
 
     @property
     def scored_on(self) -> str:
@@ -47,10 +51,14 @@ class Validation:
 
     @cached_property
     def metric(self) -> Metric:
+        if self.by_fidelity:
+            return Metric(SQUARED_ERROR[self.whole.task], name="fidelity")
         return self.given_metric or Metric(SQUARED_ERROR[self.whole.task])
 
     @cached_property
     def whole_score(self) -> float:
+        if self.by_fidelity:
+            return 0.0
         if self._has_closed_form:
             return max(self._mean(self._whole_errors)[0], 0)
         return self._estimator.before
@@ -62,8 +70,35 @@ class Validation:
             return True
         return 2 * self._mean(self._errors(self.whole))[0] < self._mean(self._whole_errors)[0]
 
+    def against_own_output(self) -> "Validation":
+        """The same rows, scored by fidelity."""
+        return replace(self, by_fidelity=True, score_weight=self.row_weight)
+
+    def labels_can_judge(self) -> bool:
+        """Whether the whole beats a constant, on rows that its members have not seen."""
+        if self.unseen is None:
+            rows = _sample(self.score_weight)
+            output = self.output(take_rows(self.X, rows))
+        else:  # all of them, as the held ones are often too few to tell
+            rows = _sample(self.score_weight * self.unseen.any(axis=0))
+            output = self.output(take_rows(self.X, rows), self.unseen[:, rows])
+        return self._beats_a_constant(output, rows, self.score_weight)
+
+    def predicts_labels(self) -> bool:
+        """Whether the whole beats a constant on these rows, even if by having memorised them.
+
+        Members other than trees may differ so much that one spoils the mean. Dropping it is the
+        point of pruning, so there a single member that beats the constant is enough.
+        """
+        rows = _sample(self.label_weight)
+        X = take_rows(self.X, rows)
+        outputs = chain([self.output(X)], () if self.whole.all_trees else self.whole.outputs(X))
+        return any(self._beats_a_constant(output, rows, self.label_weight) for output in outputs)
+
     def gap(self, small: Ensemble, members: Array, refitted: bool, tolerance: float | None) -> Gap:
         """How an ensemble made from these members of the whole scores against it."""
+        if self.by_fidelity:
+            return self._fidelity_gap(small, refitted)
         if self._has_closed_form:
             return self._squared_error_gap(small, members, refitted)
         rows, unseen = self._judged_rows, self._unseen[:, self._unseen.any(axis=0)]
@@ -74,13 +109,15 @@ class Validation:
         """How much nearer the labels `new` is than `old`, with the standard error of that."""
         judges = members if self.memorised else None
         gains = self._errors(old, judges) - self._errors(new, judges)
-        return self._mean(gains, self.labels.sample_weight)
+        return self._mean(gains, self.label_weight)
 
-    def output(self, X: Table, unseen: Array, favour: float = 1.0) -> Array:
-        """The large model's (rows, outputs) output, from each row's `unseen` members."""
+    def output(self, X: Table, unseen: Array | None = None, favour: float = 1.0) -> Array:
+        """The large model's (rows, outputs) output, from each row's `unseen` members or all."""
         if self.by_median:  # AdaBoost, whose members have all seen the same rows
             values, weights = self.whole.predictions(X), self.whole.weights
             return np.quantile(values, [0.5], axis=0, weights=weights, method="inverted_cdf").T
+        if unseen is None:
+            return _output(self.whole, X)
         return unseen_output(self.whole, X, unseen, favour)
 
     def as_output(self, targets: Array) -> Array:
@@ -94,6 +131,24 @@ class Validation:
         """Whether the metric is the squared error of the output, which bags estimate exactly."""
         squared_error = Metric(SQUARED_ERROR[self.whole.task])
         return self.metric == squared_error and self.wrapping.target_transformer is None
+
+    def _beats_a_constant(self, output: Array, rows: Array, weight: Array) -> bool:
+        return labels_can_judge(
+            self.metric,
+            self._as_prediction(output),
+            self.wrapping.restore_target(self.targets[rows]),
+            self.whole.classes,
+            weight[rows] if np.ptp(weight) else None,
+        )
+
+    def _fidelity_gap(self, small: Ensemble, refitted: bool) -> Gap:
+        output = self._as_prediction(_output(small, take_rows(self.X, self._rows)))
+        misses = (output - self._whole_prediction).reshape(len(output), -1)
+        distance, error = self._mean(np.square(misses).sum(axis=1))
+        # A refit has not seen these rows, and so misses what the whole has memorised of them.
+        if self.scored_on == "out_of_bag" and not refitted:
+            distance, error = self._extra_disagreement * distance, self._extra_disagreement * error
+        return Gap(distance, distance, distance + 2 * error, error)
 
     def _squared_error_gap(self, small: Ensemble, members: Array, refitted: bool) -> Gap:
         # As a difference, since the rows that can be scored depend on the members.
@@ -124,7 +179,7 @@ class Validation:
 
     def _mean(self, values: Array, weight: Array | None = None) -> tuple[float, float]:
         """The weighted mean of the values known for the scoring rows, and its standard error."""
-        weights = (self.sample_weight if weight is None else weight)[self._rows] * ~np.isnan(values)
+        weights = (self.score_weight if weight is None else weight)[self._rows] * ~np.isnan(values)
         if not weights.any():
             return np.nan, np.nan
         shares, known = weights / weights.sum(), np.nan_to_num(values)
@@ -140,7 +195,7 @@ class Validation:
     @cached_property
     def _estimator(self) -> GapEstimator:
         rows = self._judged_rows
-        weight = self.sample_weight[rows]
+        weight = self.score_weight[rows]
         if self.whole.classes is not None and len(np.unique(self.targets[rows][weight > 0])) < 2:
             raise ValueError(
                 f"the rows are too few to measure {self.metric.name}: those that can be held out "
@@ -177,6 +232,20 @@ class Validation:
         return self.output(take_rows(self.X, self._rows), self._unseen)
 
     @cached_property
+    def _whole_prediction(self) -> Array:
+        return self._as_prediction(self.output(take_rows(self.X, self._rows)))
+
+    @cached_property
+    def _extra_disagreement(self) -> float:
+        """How many times more the members differ on new rows than on these, their training rows."""
+        X = take_rows(self.X, self._rows)
+        on_new_rows, on_these = (
+            self._mean(disagreement(self.whole, X, unseen))[0]
+            for unseen in (self._unseen, np.ones_like(self._unseen))
+        )
+        return on_new_rows / on_these if on_new_rows > on_these > 0 else 1.0
+
+    @cached_property
     def _unseen(self) -> Array:
         if self.unseen is None:
             return np.ones((len(self.whole), len(self._rows)), dtype=bool)
@@ -190,3 +259,13 @@ class Validation:
     def _judged_rows(self) -> Array:
         """The scoring rows that some member has not seen."""
         return np.asarray(self._rows[self._unseen.any(axis=0)])
+
+
+def _output(ensemble: Ensemble, X: Table) -> Array:
+    return ensemble.predict(X)[:, None] if ensemble.classes is None else ensemble.predict_proba(X)
+
+
+def _sample(weight: Array) -> Array:
+    """Enough of the rows that have any weight to compare an output with the labels."""
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(weight))
+    return np.sort(rows[:_MAX_COMPARED_ROWS])

@@ -77,7 +77,7 @@ KINDS = {
         "Yardstick: the class shares, or the mean target", fitted_methods.bind_prior, "yardstick"
     ),
     "auto": Kind(
-        "What PrunedEnsembleClassifier does by default, on the shared pool",
+        "What PrunedEnsembleClassifier does with use_labels=True, on the shared pool",
         fitted_methods.bind_auto,
         fits_model=True,
         needs=_has_features,

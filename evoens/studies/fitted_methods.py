@@ -140,7 +140,9 @@ class OfLargeModel(FittedMethod):
         trial, rows = job.trial, job.trial.rows["training"]
         model, _, X = trial.fitted
         large = model if isinstance(model, Ensemble) else FrozenEstimator(model)
-        settings = {"random_state": draw_seed(job.rng(seed_size)), **sizing, **self.options}
+        # A study's methods compete on the labels.
+        defaults = {"random_state": draw_seed(job.rng(seed_size)), "use_labels": True}
+        settings = defaults | sizing | self.options
         groups = {} if trial.dataset.groups is None else {"groups": trial.dataset.groups[rows]}
         small = self.source(large, **settings).fit(X[rows], trial.y[rows], **groups)
         return trial.fitted._replace(model=small)
