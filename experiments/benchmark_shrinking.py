@@ -1,6 +1,8 @@
 """How much of a 256-tree forest's quality a few trees keep, with a third of the rows for testing.
 
 Needs the named classification sets (see docs/data.md). The studies resume where they were stopped.
+"copy" is the estimator's default for a given forest, and "auto" is the same with use_labels=True.
+`--only copies capped tolerance timing` runs just what depends on how the leaves are refitted.
 """
 
 import argparse
@@ -15,7 +17,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
@@ -37,6 +38,7 @@ CLASSICAL = [
     "fes",
     "qp",
 ]
+COPY = {"name": "auto", "use_labels": False, "label": "copy"}
 COMMON = {
     "split": {"train": 2 / 3, "validation": 0, "test": 1 / 3},
     "select_on": "training",
@@ -77,6 +79,45 @@ def show(title, table):
     print(f"\n{title}\n{table.to_string(float_format='{:.4f}'.format)}", flush=True)
 
 
+def copies(options):
+    """The copy beside use_labels=True, on the labels and against the forest's own predictions."""
+    records = []
+    groups = [("cancer", 1)] if options.quick else [(SMALL, 10), (f"{MEDIUM} {LARGE}", 5)]
+    for names, repeats in groups:
+        for name, seed in product(names.split(), range(repeats)):
+            records += try_copies(name, seed, options.trees)
+    keys = ["size", "method", "dataset"]
+    runs = pd.DataFrame(records, columns=[*keys, "brier", "accuracy", "fidelity", "changed"])
+    by_set = runs.groupby(keys).mean()
+    show("Copies, means over data sets", by_set.groupby(["size", "method"]).mean())
+    show("By data set, 8 trees", by_set.loc[8, ["brier", "changed"]].unstack("method"))
+
+
+def try_copies(name, seed, trees):
+    """A record for each size and method, from one forest."""
+    data = load(name)
+    X = pd.get_dummies(data.X).to_numpy(np.float32)
+    X, X_test, y, y_test = train_test_split(
+        X, data.y, test_size=1 / 3, stratify=data.y, random_state=seed
+    )
+    forest = RandomForestClassifier(trees, random_state=seed).fit(X, y)
+    whole = forest.predict_proba(X_test)
+    methods = {"first": {"method": "first"}, "copy": {}, "auto": {"use_labels": True}}
+    for size in 8, 16:
+        models = {"full": forest} | {
+            method: PrunedEnsembleClassifier(forest, size, random_state=seed, **settings).fit(X, y)
+            for method, settings in methods.items()
+        }
+        for method, model in models.items():
+            own = model.predict_proba(X_test)
+            scores = [
+                Metric(m)(y_test, own, classes=forest.classes_) for m in ("brier", "accuracy")
+            ]
+            fidelity = np.square(own - whole).sum(axis=1).mean()
+            changed = np.mean(own.argmax(axis=1) != whole.argmax(axis=1))
+            yield size, method, name, *scores, fidelity, changed
+
+
 def quality(options):
     refitted = [
         {"name": "auto", "method": m, "refit": True, "label": f"{m} + refit"}
@@ -84,7 +125,7 @@ def quality(options):
     ]
     rivals = ["first", "fresh", "greedy", *CLASSICAL]
     pools, groups = [{"size": options.trees}], [(SMALL, 10), (f"{MEDIUM} {LARGE}", 5)]
-    methods = ["full", "auto", *rivals, *refitted]
+    methods = ["full", "auto", COPY, *rivals, *refitted]
     scores = means(
         options, "quality", groups, pools=pools, sizes=[8, 16], methods=methods, measures=[estimate]
     )
@@ -99,21 +140,27 @@ def quality(options):
         )
         table["Brier rank"] = by_set["brier"].unstack().loc[["auto", *rivals]].rank().mean(axis=1)
         show(f"{size} trees, means over data sets", table.sort_values("brier"))
-        chosen = ["full", "first", "fresh", "greedy", "auto"]
+        chosen = ["full", "first", "fresh", "greedy", "copy", "auto"]
         show("By data set", by_set.loc[chosen, ["brier", "accuracy"]].unstack("method"))
-        actual = (by_set.loc["auto", "brier"] - by_set.loc["full", "brier"]).mean()
-        expected = by_set.loc["auto", "expected"].mean()
-        print(f"Rise in the Brier score: {actual:.4f} on the test rows, {expected:.4f} in summary_")
+        for method in "copy", "auto":
+            actual = (by_set.loc[method, "brier"] - by_set.loc["full", "brier"]).mean()
+            expected = by_set.loc[method, "expected"].mean()
+            print(f"Brier, {method}: {actual:+.4f} on test rows, {expected:+.4f} in summary_")
 
 
 def draw(brier, path):
     """Each data set's Brier score with 8 trees, above the whole forest's."""
     rise = (brier - brier.loc["full"]).T.sort_values("first")
-    labels = {"first": "the first 8", "greedy": "greedy selection", "auto": "evoens"}
+    labels = {
+        "first": "the first 8",
+        "greedy": "greedy selection",
+        "copy": "evoens",
+        "auto": "evoens, use_labels=True",
+    }
     figure = Figure(figsize=(7.5, 4.5), layout="constrained")
     ax = figure.subplots()
     ax.axvline(0, color="0.3", linewidth=1)
-    for (method, label), marker in zip(labels.items(), "sxo", strict=True):
+    for (method, label), marker in zip(labels.items(), "sx^o", strict=True):
         ax.plot(rise[method], rise.index, marker, label=label)
     ax.set(xlabel="Test Brier score above the whole forest's (lower is better)")
     ax.set_title("8 trees in place of 256")
@@ -125,7 +172,12 @@ def draw(brier, path):
 def capped(options):
     pools = [{"size": options.trees, "parameters": {"max_leaf_nodes": 64}}]
     scores = means(
-        options, "capped", [(LARGE, 5)], pools=pools, sizes=[16], methods=["full", "first", "auto"]
+        options,
+        "capped",
+        [(LARGE, 5)],
+        pools=pools,
+        sizes=[16],
+        methods=["full", "first", COPY, "auto"],
     )
     show("16 trees of at most 64 leaves", scores.loc[16][["brier", "accuracy"]].unstack("method"))
 
@@ -159,21 +211,28 @@ def rows_for_tolerance(name, seed):
 
 
 def try_tolerances(name, limits, seed, trees):
-    """A record for each metric and kind of rows, from one forest."""
+    """A record for each metric, kind of rows and use of the labels, from one forest."""
     training, held_out, (X, y) = rows_for_tolerance(name, seed)
     large, pruned, predict = RandomForestClassifier, PrunedEnsembleClassifier, "predict_proba"
     if "squared" in limits:
         large, pruned, predict = RandomForestRegressor, PrunedEnsembleRegressor, "predict"
-    forest = FrozenEstimator(large(trees, random_state=seed).fit(*training))
+    forest = large(trees, random_state=seed).fit(*training)
     given = {"training": training, "held_out": held_out}
-    for (metric, limit), rows in product(limits.items(), given):
-        small = pruned(forest, tolerance=limit, metric=metric, rows=rows, random_state=seed)
+    for (metric, limit), rows, use_labels in product(limits.items(), given, (False, True)):
+        small = pruned(
+            forest,
+            tolerance=limit,
+            metric=metric,
+            rows=rows,
+            use_labels=use_labels,
+            random_state=seed,
+        )
         with warnings.catch_warnings(record=True) as told:
             warnings.simplefilter("always")
             small.fit(*given[rows])
         before, after = (Metric(metric)(y, getattr(m, predict)(X)) for m in (forest, small))
         gap = Metric(metric).sign * (after - before)
-        yield name, metric, limit, rows, gap <= limit, gap, len(small.kept_), bool(told)
+        yield name, metric, limit, rows, use_labels, gap <= limit, gap, len(small.kept_), bool(told)
 
 
 def tolerance(options):
@@ -190,10 +249,11 @@ def tolerance(options):
         for (name, limits), seed in product(cases.items(), range(1 if options.quick else 5))
         for record in try_tolerances(name, limits, seed, min(100, options.trees))
     ]
-    keys = ["dataset", "metric", "tolerance", "rows"]
+    keys = ["dataset", "metric", "tolerance", "rows", "use_labels"]
     runs = pd.DataFrame(records, columns=[*keys, "held", "test gap", "members", "warned"])
     show("How often a tolerance holds on the test rows", runs.groupby(keys).mean())
-    print(f"Over all {len(runs)} runs: {runs['held'].mean():.0%}")
+    for use_labels, held in runs.groupby("use_labels")["held"]:
+        print(f"With {use_labels=}, over all {len(held)} runs: {held.mean():.0%}")
 
 
 def timing(options):
@@ -213,7 +273,7 @@ def timing(options):
         fit = seconds(forest.fit, X, y)
         whole = min(seconds(forest.predict_proba, unseen) for _ in range(3))
         for size in 8, 16:
-            small = PrunedEnsembleClassifier(FrozenEstimator(forest), size, random_state=0)
+            small = PrunedEnsembleClassifier(forest, size, random_state=0)
             rows[name, size] = {
                 "fit seconds": fit,
                 "shrink / fit": seconds(small.fit, X, y) / fit,
@@ -225,7 +285,7 @@ def timing(options):
     show("Time and size, on one thread", pd.DataFrame(rows).T.iloc[0 if options.quick else 2 :])
 
 
-PARTS = {part.__name__: part for part in (quality, capped, evolved, tolerance, timing)}
+PARTS = {part.__name__: part for part in (quality, copies, capped, evolved, tolerance, timing)}
 
 
 def main(arguments=None):
