@@ -2,7 +2,6 @@
 
 Needs the named classification sets (see docs/data.md). The studies resume where they were stopped.
 "copy" is the estimator's default for a given forest, and "auto" is the same with use_labels=True.
-`--only copies capped tolerance timing` runs just what depends on how the leaves are refitted.
 """
 
 import argparse
@@ -125,7 +124,7 @@ def quality(options):
     ]
     rivals = ["first", "fresh", "greedy", *CLASSICAL]
     pools, groups = [{"size": options.trees}], [(SMALL, 10), (f"{MEDIUM} {LARGE}", 5)]
-    methods = ["full", "auto", COPY, *rivals, *refitted]
+    methods = ["full", "auto", *rivals, *refitted]
     scores = means(
         options, "quality", groups, pools=pools, sizes=[8, 16], methods=methods, measures=[estimate]
     )
@@ -140,27 +139,21 @@ def quality(options):
         )
         table["Brier rank"] = by_set["brier"].unstack().loc[["auto", *rivals]].rank().mean(axis=1)
         show(f"{size} trees, means over data sets", table.sort_values("brier"))
-        chosen = ["full", "first", "fresh", "greedy", "copy", "auto"]
+        chosen = ["full", "first", "fresh", "greedy", "auto"]
         show("By data set", by_set.loc[chosen, ["brier", "accuracy"]].unstack("method"))
-        for method in "copy", "auto":
-            actual = (by_set.loc[method, "brier"] - by_set.loc["full", "brier"]).mean()
-            expected = by_set.loc[method, "expected"].mean()
-            print(f"Brier, {method}: {actual:+.4f} on test rows, {expected:+.4f} in summary_")
+        actual = (by_set.loc["auto", "brier"] - by_set.loc["full", "brier"]).mean()
+        expected = by_set.loc["auto", "expected"].mean()
+        print(f"Rise in the Brier score: {actual:.4f} on the test rows, {expected:.4f} in summary_")
 
 
 def draw(brier, path):
     """Each data set's Brier score with 8 trees, above the whole forest's."""
     rise = (brier - brier.loc["full"]).T.sort_values("first")
-    labels = {
-        "first": "the first 8",
-        "greedy": "greedy selection",
-        "copy": "evoens",
-        "auto": "evoens, use_labels=True",
-    }
+    labels = {"first": "the first 8", "greedy": "greedy selection", "auto": "evoens"}
     figure = Figure(figsize=(7.5, 4.5), layout="constrained")
     ax = figure.subplots()
     ax.axvline(0, color="0.3", linewidth=1)
-    for (method, label), marker in zip(labels.items(), "sx^o", strict=True):
+    for (method, label), marker in zip(labels.items(), "sxo", strict=True):
         ax.plot(rise[method], rise.index, marker, label=label)
     ax.set(xlabel="Test Brier score above the whole forest's (lower is better)")
     ax.set_title("8 trees in place of 256")

@@ -17,6 +17,9 @@ _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
 _IN_FLAGS = {
     "with rows='held_out', or an unfitted model": "with --held-out or --test",
     "rows='held_out'": "--held-out",
+    "metric='fidelity'": "--metric fidelity",
+    "monotonic_cst": "--rising or --falling",
+    "requires y to be passed, but the target y is None": "needs a target column",
     "max_bytes=": "--max-bytes ",
     "tolerance=": "--tolerance ",
     "fit(..., groups=), or that none do with groups=np.arange(len(y))": "--groups",
@@ -34,7 +37,7 @@ def add_commands(command: AddCommand) -> None:
         help="a .skops, .joblib, .pkl, .txt (LightGBM), .json or .ubj (XGBoost) file; "
         "reading a pickle (.joblib, .pkl) runs code",
     )
-    add("data", metavar="DATA", help="rows with the model's columns and the target")
+    add("data", metavar="DATA", help="rows with the model's columns, and any target")
     add(
         "--out",
         type=Path,
@@ -45,13 +48,19 @@ def add_commands(command: AddCommand) -> None:
     add("--trust", type=name_list, default=[], metavar="A,B", help="more types of a skops file")
     add("--seed", type=int, default=0, metavar="N", help="of every random choice (default: 0)")
     add("--quiet", action="store_true", help="show no progress")
-    add = parser.add_argument_group("the budget (default: 256 leaves)").add_argument
+    add = parser.add_argument_group("the small model (default: a copy of MODEL)").add_argument
+    add("--use-labels", action="store_true", help="make the best model for the target instead")
+    for flag, way in ("--rising", "fall"), ("--falling", "rise"):
+        about = f"columns with which the prediction may never {way}"
+        add(flag, type=name_list, default=[], metavar="A,B", help=about)
+    add = parser.add_argument_group("the budget (default: 256 leaves, or 16 a class)").add_argument
     add("--max-bytes", type=byte_count, metavar="SIZE", help="of the file, such as 20k (20,000)")
     add("--max-leaves", type=positive_count, metavar="N", help="in all trees together")
     add("--tolerance", type=float, metavar="AMOUNT", help="by which the metric may get worse")
-    add("--metric", metavar="NAME", help="from `evoens list` (default: brier or squared)")
+    add("--metric", metavar="NAME", help="fidelity, or any metric (default: brier or squared)")
     add = parser.add_argument_group("the rows").add_argument
     add("--held-out", action="store_true", help="the model was not fitted on DATA")
+    add("--no-target", action="store_true", help="DATA has no labels")
     add("--test", metavar="FILE", help="other rows, used only to score both models")
     add("--weights", metavar="COLUMN", help="how much each row counts")
     add_reading_flags(parser, without=("time", "positive", "positive_share"))
@@ -71,9 +80,9 @@ def _compress(arguments: argparse.Namespace) -> int:
     from evoens.estimators import CompressedClassifier, CompressedRegressor
     from evoens.models.export_formats import check_destination, format_of
     from evoens.models.model_files import read_model
-    from evoens.shrinking.large_model import task_of
-    from evoens.shrinking.sizing import score_both
-    from evoens.shrinking.trials import has_been_fitted
+    from evoens.shrinking.fitting import has_been_fitted
+    from evoens.shrinking.large_model import LargeModel, tasks_of
+    from evoens.shrinking.scoring import compare
     from evoens.shrinking.wrappers import split_pipeline
 
     out, source = arguments.out.expanduser(), arguments.model.expanduser()
@@ -89,9 +98,11 @@ def _compress(arguments: argparse.Namespace) -> int:
     if not has_been_fitted(model):
         raise ValueError(f"{source} holds a {type(model).__name__} that is not fitted")
     options = reading_options(arguments) | {"weights": arguments.weights}
-    task = options.setdefault("task", task_of(split_pipeline(model)[1]))
-    if task is None:
+    tasks = tasks_of(split_pipeline(model)[1])
+    if "task" not in options and tasks == ("regression", "classification"):
         raise ValueError(f"{source} does not say what it predicts; pass --task")
+    task = options.setdefault("task", tasks[0])
+    options["has_target"] = not arguments.no_target
     rows = read_rows(model, arguments.data, **options)
     options["groups"] = None  # which only a split needs
     test = arguments.test and read_rows(model, arguments.test, **options)
@@ -103,6 +114,8 @@ def _compress(arguments: argparse.Namespace) -> int:
         format=format,
         tolerance=arguments.tolerance,
         metric=arguments.metric,
+        use_labels=arguments.use_labels,
+        monotonic_cst=dict.fromkeys(arguments.rising, 1) | dict.fromkeys(arguments.falling, -1),
         rows="held_out" if arguments.held_out else "training",
         progress=not arguments.quiet and sys.stderr.isatty(),
         random_state=arguments.seed,
@@ -112,13 +125,24 @@ def _compress(arguments: argparse.Namespace) -> int:
     scores = [front.whole, front.table.set_index("leaves")["loss"][small.n_leaves_]]
     scored_on, note = summary.loc["after", ["scored_on", "note"]]
     caption = f"Scored on {scored_on.replace('_', '-')} rows of {arguments.data}. {note}"
+    metric, closeness = front.loss, summary.loc["after"].to_dict()
     if test:
-        scores = score_both(model, task, rows, small._small, test, front.loss)
+        large = LargeModel(model, task, rows.X, rows.y)
+        metric, scores, closeness = compare(large, small._small, test, task, arguments.metric)
         caption = f"Scored on {arguments.test}."
     sizes = [source.stat().st_size, small.export(out).stat().st_size]
-    print(_as_text(summary["leaves"], sizes, front.loss, scores))
-    print(f"\n{in_flags(caption, _IN_FLAGS).strip()}\nWrote {out}")
+    print(_as_text(summary["leaves"], sizes, metric, scores))
+    print(f"\n{_in_words(closeness)}\n{in_flags(caption, _IN_FLAGS).strip()}\nWrote {out}")
     return 0
+
+
+def _in_words(closeness: dict[str, float]) -> str:
+    if "changed" in closeness:
+        return f"The small model changes {closeness['changed']:.1%} of the decisions."
+    return (
+        f"The small model's predictions typically differ by {closeness['typical_difference']:.3g}, "
+        f"and by at most {closeness['largest_difference']:.3g}."
+    )
 
 
 def _as_text(leaves: "pd.Series", sizes: list[int], metric: str, scores: list[float]) -> str:

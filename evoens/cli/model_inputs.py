@@ -28,12 +28,16 @@ def read_rows(
     *,
     task: Task,
     target: str | None = None,
+    has_target: bool = True,
     groups: str | None = None,
     weights: str | None = None,
     drop: Sequence[str] = (),
     **options: Any,
 ) -> Rows:
-    """The rows of a file. Columns are chosen by name, or by position if the model has no names."""
+    """The rows of a file. Columns are chosen by name, or by position if the model has no names.
+
+    A file whose columns are all named as the model's own has no target.
+    """
     preprocessing, final = split_pipeline(model)
     first = final if preprocessing is None else preprocessing
     try:
@@ -44,11 +48,14 @@ def read_rows(
         kept = [name for name in cells.columns if name not in dropped]
         unnamed = [name for name in kept if name not in (*roles.values(), *cells.row_names)]
         target = roles.get("target") or cells.target or [*kept, *unnamed][-1]
+        inputs = match_columns(column_names(first) or [], unnamed)
+        if "target" not in roles and (not has_target or set(inputs) >= set(range(len(unnamed)))):
+            target = None
         features = _choose_columns(first, kept, [n for n in unnamed if n != target], target)
         X = _read_features(cells, features, preprocessing, final)
         return Rows(
             X,
-            _read_targets(cells, target, task, final),
+            _read_targets(cells, target, task, final) if target else None,
             cells.targets(roles["weights"], "regression") if weights else None,
             cells.groups(roles["groups"]) if groups else None,
         )
@@ -56,7 +63,9 @@ def read_rows(
         raise ValueError(f"{source}: {error}") from None
 
 
-def _choose_columns(first: Model, kept: list[str], free: list[str], target: str) -> list[str]:
+def _choose_columns(
+    first: Model, kept: list[str], free: list[str], target: str | None
+) -> list[str]:
     """The file's names of the model's columns. `free` are those that have no other use."""
     wanted = column_names(first)
     if wanted is None:
@@ -64,7 +73,7 @@ def _choose_columns(first: Model, kept: list[str], free: list[str], target: str)
         if count != len(free):
             raise ValueError(
                 f"the model takes {count} columns without names, and there are {len(free)} "
-                "besides the target; leave the others out with --drop"
+                "besides the target; leave the others out with --drop, or say --no-target"
             )
         return free
     places = match_columns([name.strip() for name in wanted], kept)

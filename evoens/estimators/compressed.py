@@ -11,15 +11,18 @@ from evoens.shrinking.large_model import decide
 
 _SHARED_DOCSTRING = """
 
-    The small model is a sum of trees whose splits are evolved to imitate the large one, which is
-    only asked for predictions and never changed. With no budget given, it has at most 256 leaves.
+    The small model is a sum of trees with evolved splits. Given an `estimator`, it is a copy: it
+    imitates that model, which is only asked for predictions and never changed, and it keeps the
+    model's unused columns, monotone constraints, log link and handling of gaps. Given none, it is
+    the best small model for the labels. With no budget, it has at most 256 leaves, or 16 for each
+    class if that is more.
 
     Parameters
     ----------
     estimator : estimator, optional
-        Any model that predicts, or a pipeline that ends in one. A fitted model, frozen or not, is
-        used as it is, as is a LightGBM or XGBoost ``Booster``. An unfitted one is cloned and
-        fitted. By default a random forest.
+        Any model that predicts, or a pipeline that ends in one. A fitted model is used as it is,
+        as is a LightGBM or XGBoost ``Booster``; `sklearn.clone` unfits it unless it is frozen. An
+        unfitted one is cloned and fitted. By default a random forest.
     max_leaves : int, optional
         The most leaves in all trees together.
     max_bytes : int, optional
@@ -32,7 +35,16 @@ _SHARED_DOCSTRING = """
         allowing for the noise of the rows that judge it. If no model within the size limits is,
         the nearest is kept, with a warning.
     metric : str, Metric or scikit-learn scorer, optional
-        What `tolerance`, `summary_` and `front_` measure; by default "{metric}".
+        What `tolerance`, `summary_` and `front_` measure; by default "{metric}". "fidelity" is
+        the mean squared distance to the large model's output. It needs no labels, and is the
+        default where there are none, or the model is a ranker.
+    use_labels : bool, optional
+        Whether to make the best model for the labels instead of a copy. By default only if no
+        `estimator` is given.
+    monotonic_cst : dict or array-like of shape (columns,), optional
+        1 for a column with which the prediction may only rise, and -1 where it may only fall; a
+        dict goes by the columns' names or positions. These add to the large model's constraints,
+        and a 0 lifts one. For regression, and for the probability of the second of two classes.
     rows : {{"training", "held_out"}}
         What `fit` is given: rows that a fitted `estimator` learnt from, or others.
     progress : bool
@@ -49,7 +61,8 @@ _SHARED_DOCSTRING = """
     preprocessing_ : Pipeline or None
         The steps that run before the trees. None if all of them were folded into the splits.
     summary_ : pandas.DataFrame
-        Leaves, bytes and score, before and after.
+        Leaves, bytes and score, before and after, and how close the small model is: the share of
+        decisions ``changed``, or the ``typical_difference`` and ``largest_difference``.
     front_ : TradeOff
         A fitted model of each size that the search passed.{attributes}
     n_features_in_ : int
@@ -93,7 +106,7 @@ class CompressedClassifier(ClassifierMixin, CompressedEstimator):
         Parameters
         ----------
         X : array-like, DataFrame or sparse matrix of shape (rows, columns)
-            Rows like those of `fit`. A category that `fit` did not see counts as missing.
+            Rows like those of `fit`.
 
         Returns
         -------
@@ -108,7 +121,7 @@ class CompressedClassifier(ClassifierMixin, CompressedEstimator):
         Parameters
         ----------
         X : array-like, DataFrame or sparse matrix of shape (rows, columns)
-            Rows like those of `fit`. A category that `fit` did not see counts as missing.
+            Rows like those of `fit`.
 
         Returns
         -------
@@ -134,7 +147,7 @@ class CompressedRegressor(RegressorMixin, CompressedEstimator):
         Parameters
         ----------
         X : array-like, DataFrame or sparse matrix of shape (rows, columns)
-            Rows like those of `fit`. A category that `fit` did not see counts as missing.
+            Rows like those of `fit`.
 
         Returns
         -------

@@ -3,7 +3,7 @@
 import copy
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, cast
+from typing import ClassVar, Literal, Self
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -16,15 +16,14 @@ from evoens.measures.metrics import MetricLike, check_metric
 from evoens.models.export_formats import DEFAULT_NAME, export_warning, format_of, write_whole
 from evoens.models.tree_sum import TreeSum
 from evoens.shrinking.budgets import Budget
-from evoens.shrinking.fitting import has_been_fitted
 from evoens.shrinking.grower import Brief
 from evoens.shrinking.guarantees import MonotonicCst, check_directions
+from evoens.shrinking.judging import FIDELITY, SQUARED_ERROR
 from evoens.shrinking.label_forest import default_model
-from evoens.shrinking.scoring import FIDELITY
 from evoens.shrinking.sizing import compress_model
 from evoens.shrinking.small_model import Rows, SmallModel
 from evoens.shrinking.trade_off import TradeOff
-from evoens.shrinking.trials import SQUARED_ERRORS, Question
+from evoens.shrinking.trials import Question
 from evoens.shrinking.warning import warn
 
 
@@ -149,24 +148,6 @@ class CompressedEstimator(LargeModelWrapper):
         write_whole(path, content)
         return path
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters, as for any scikit-learn estimator.
-
-        Parameters
-        ----------
-        **params : dict
-            The new values. Those of a fitted `estimator` are refused, as it is never changed.
-
-        Returns
-        -------
-        self
-            The estimator.
-        """
-        nested = [key for key in params if key.startswith("estimator__")]
-        if nested and has_been_fitted(params.get("estimator", self.estimator)):
-            raise ValueError(f"cannot set {nested[0]}: that needs an estimator that is not fitted")
-        return cast(Self, super().set_params(**params))
-
     @property
     def n_leaves_(self) -> int:
         """The number of leaves in all the small model's trees."""
@@ -184,13 +165,13 @@ class CompressedEstimator(LargeModelWrapper):
 
     @property
     def summary_(self) -> pd.DataFrame:
-        """Leaves, bytes and score before and after; a score is NaN if its `note` says why."""
+        """Size, closeness and score before and after; a score is NaN if its `note` says why."""
         check_is_fitted(self)
         return self._compression.summary(self._point)
 
     @property
     def front_(self) -> TradeOff:
-        """A fitted model of each size, with its leaves, bytes and score in ``front_.table``."""
+        """A fitted model of each size, with its size, score and closeness in ``front_.table``."""
         check_is_fitted(self)
         found = self._compression
         models = [copy.copy(self) for _ in found.points]
@@ -209,11 +190,9 @@ class CompressedEstimator(LargeModelWrapper):
         return self.estimator is not None if self.use_labels is None else not self.use_labels
 
     def _question(self) -> Question:
-        metric = None
-        if self.metric is None:
-            metric = SQUARED_ERRORS[self._task]
-        elif not (isinstance(self.metric, str) and self.metric == FIDELITY):
-            metric = check_metric(self.metric, self._task)
+        named = SQUARED_ERROR[self._task] if self.metric is None else self.metric
+        by_fidelity = isinstance(named, str) and named == FIDELITY
+        metric = None if by_fidelity else check_metric(named, self._task)
         given, held_out = self.metric is not None, self.rows == "held_out"
         return Question(self._task, metric, given, self.tolerance, held_out, self._copies())
 
@@ -221,9 +200,6 @@ class CompressedEstimator(LargeModelWrapper):
         small = self._small
         validate_data(self, small.check(X), reset=False, skip_check_array=True)
         return small.predict(X)
-
-    def _is_given_fitted(self) -> bool:
-        return self.estimator is not None and has_been_fitted(self.estimator)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_point")

@@ -95,7 +95,7 @@ class CategoryColumn:
     `unseen` are the values that stand in for a missing category, and for a rare or an unseen one.
     """
 
-    def __init__(self, raw: pd.Series, codes: Array, order: Sequence[float]) -> None:
+    def __init__(self, raw: pd.Series, codes: Array, order: Sequence[int]) -> None:
         self._raw = raw
         counts = pd.Series(codes).value_counts().reindex(order, fill_value=0)
         self.learnt = counts.index[counts >= least_category_rows(len(codes))].to_numpy(dtype=float)
@@ -117,7 +117,7 @@ class CategoryColumn:
         return np.select([np.isnan(values), values >= self.rare], [self.gap, self.unseen], values)
 
     def to_raw(self, values: Array, vary: bool) -> pd.Series:
-        """Real cells with these values, or made-up ones. Unless they `vary`, rare ones are alike."""
+        """Real or made-up cells with these values. Unless they `vary`, rare ones are alike."""
         is_rare, is_gap = values == self.rare, np.isnan(values)
         rows = np.append(self._rows, 0)[np.searchsorted(self.known, values)]
         if self.has_rare:

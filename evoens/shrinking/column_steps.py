@@ -151,7 +151,9 @@ def _encoded(step: Model, origins: list[_Origin]) -> list[_Origin]:
     ordinal = isinstance(step, preprocessing.OrdinalEncoder)
     marked = [
         frozenset(
-            replace(source, categories=tuple(categories.tolist()), ordinal=ordinal) if source.unchanged else source
+            replace(source, categories=tuple(categories.tolist()), ordinal=ordinal)
+            if source.unchanged
+            else source
             for source in origin
         )
         for origin, categories in zip(origins, step.categories_, strict=True)

@@ -41,7 +41,8 @@ class SplitSearch:
         grow_greedily(fit, max_leaves, rng)
         if fit.trees:
             unexplained = _squared_error(fit) / (_squared_error(SumFit.constant(fit.rows)) or 1)
-            fit = evolve(fit, max_leaves, _count_generations(n_real, max_leaves, unexplained), rng)
+            generations = _count_generations(n_real, max_leaves, unexplained, len(fit.outputs))
+            fit = evolve(fit, max_leaves, generations, rng)
         self._whole = whole = fit.on(whole.rows)
         whole.refit_all(rng, sweeps=1 if len(whole.trees) > _MANY_TREES else 2)
         whole.settle()
@@ -59,13 +60,14 @@ def _count_rows(n_real: int, size: int) -> int:
     return int(np.clip(min(200 * size, 3 * n_real), 5000, max(20_000, min(20 * size, 60_000))))
 
 
-def _count_generations(n_real: int, size: int, unexplained: float) -> int:
+def _count_generations(n_real: int, size: int, unexplained: float, n_outputs: int) -> int:
     """The effort follows the amount of data, and the share of the targets that is unexplained.
 
-    A few leaves leave little to try. With many, a generation costs more and gains less.
+    A few leaves leave little to try. With many, a generation costs more and gains less; so it
+    does with several classes, whose trees are small.
     """
     difficulty = np.clip(unexplained / _LITTLE_LEFT, 0.2, 1)
-    most = min(difficulty * n_real / _ROWS_PER_GENERATION, _MAX_GENERATIONS)
+    most = min(difficulty * n_real / _ROWS_PER_GENERATION, _MAX_GENERATIONS) / min(n_outputs, 2)
     return 1 + int(min(most, size**2 / 2, most * (_BUSIEST_SIZE / size) ** 1.3))
 
 

@@ -24,7 +24,10 @@ def has_been_fitted(model: Model) -> bool:
     if isinstance(model, FrozenEstimator) or not hasattr(model, "fit"):
         return True
     if isinstance(model, Pipeline):
-        return has_been_fitted(model.steps[-1][1])
+        *steps, (_, final) = model.steps
+        # A frozen last step says nothing of the steps before it.
+        before = [step for _, step in steps if hasattr(step, "transform")]
+        return all(map(has_been_fitted, [*before * isinstance(final, FrozenEstimator), final]))
     if isinstance(model, FixedThresholdClassifier) and has_been_fitted(model.estimator):
         return True  # it needs no fit of its own
     if callable(getattr(model, "is_fitted", None)):  # CatBoost

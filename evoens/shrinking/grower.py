@@ -37,7 +37,7 @@ class Brief(NamedTuple):
 
 
 class Grower:
-    """One search, which is taken to each size as it is asked for. Rows of no weight are not used."""
+    """One search, taken to each size as it is asked for. Rows of no weight are not used."""
 
     def __init__(
         self, large: LargeModel, rows: Rows, unlabelled: Table | None, brief: Brief, seed: int
@@ -116,7 +116,7 @@ def _choose_real_rows(
 def _for_log_link(
     teacher: Teacher, family: LogLink, labels: Array | None
 ) -> tuple[Teacher, Family]:
-    """A teacher and a family whose targets a log link can fit; without it if labels are negative."""
+    """A teacher and a family that suit each other. Negative labels rule a log link out."""
     if labels is not None and labels.min() < 0:
         return teacher, Family()
     if labels is not None and labels.min() == 0:

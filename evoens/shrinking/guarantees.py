@@ -22,7 +22,7 @@ from evoens.trees.teaching import Columns, promising_columns
 MonotonicCst: TypeAlias = Mapping[str | int, int] | ArrayLike | None
 
 _PROBED_ROWS = 2000
-_LEAST_AFFECTED = 0.1  # a column that moves fewer rows is easily monotone by chance
+_LEAST_AFFECTED = 0.8  # a column that moves fewer rows is easily monotone by chance
 _NEGLIGIBLE = 0.01  # of the predictions' spread
 
 

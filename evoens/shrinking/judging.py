@@ -7,6 +7,9 @@ import numpy as np
 from evoens._types import Array
 from evoens.measures import Metric
 
+FIDELITY = "fidelity"  # the mean squared distance to a large model's output, which needs no labels
+SQUARED_ERROR = {"classification": "brier", "regression": "squared"}
+
 _QUANTILES = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 _ROUNDING = 1e-9  # a smaller relative gain over a constant is a tie
 

@@ -23,7 +23,7 @@ _RIVAL_ROWS = 20_000  # that each tree draws, at most
 
 
 class AsNumbers(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Codes for the common categories, and numbers counted from their lowest if float32 needs it."""
+    """Codes for common categories; numbers counted from their lowest if float32 needs it."""
 
     def fit(self, X: Table, y: object = None) -> Self:
         table = as_table(X)

@@ -22,7 +22,7 @@ from evoens.shrinking.training_settings import log_link_of, ranks
 from evoens.shrinking.warning import warn
 from evoens.shrinking.wrappers import split_pipeline
 
-_PROBED_ROWS = 5000
+_PROBED_ROWS = 2000
 _DOUBT = 0.02  # the probability that a model without probabilities leaves to the other classes
 _USUAL_LOG_ODDS = 3.0  # that the mean margin of a decision function stands for
 _MOST_EXCEPTIONS = 0.05  # the share of labels that may differ from the most probable class

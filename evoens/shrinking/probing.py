@@ -5,6 +5,7 @@ through any preprocessing.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -16,8 +17,10 @@ Absence: TypeAlias = tuple[int, float]  # a column, and NaN for a gap or the cod
 
 _SCRAMBLED_ROWS = 4000
 _ROUNDS = 12  # of looking for columns that matter; any that is left matters very seldom
+_FIRST_WALKS = 24
 _WALKED_ROWS = 2000  # in each round
 _MAX_CELLS = 2**23  # in one question
+_SCALE_ROWS = 200
 _ROUNDING = 1e-6  # of the predictions' spread
 _SWEEPS = ((2, 8), (24, 12), (250, 16))  # rows, and values in each; most columns fail the first
 _MAX_REVERSAL = 1e-4  # of a monotone column's whole effect, for rounding
@@ -37,8 +40,8 @@ class Prober:
         self._known, self._teacher, self._rng = known, teacher, rng
         n_rows = int(np.clip(_MAX_CELLS // max(matrix.shape[1], 1), 250, _SCRAMBLED_ROWS))
         self._rows = matrix[np.resize(rng.permutation(len(matrix)), n_rows)]
-        self._prediction = self._ask(self._rows)
-        self._rounding = _ROUNDING * self._prediction.std() + 1e-12 * np.abs(self._prediction).max()
+        some = self._ask(self._rows[:_SCALE_ROWS])
+        self._rounding = _ROUNDING * some.std(axis=0).max() + 1e-12 * np.abs(some).max()
         self.witnesses = self._find_witnesses(matrix)
 
     def directions(self, columns: Sequence[int], least_affected: float) -> dict[int, int]:
@@ -84,6 +87,10 @@ class Prober:
             left = {absence: values for absence, values in left.items() if values}
         return {absence: values[0] for absence, values in left.items()}
 
+    @cached_property
+    def _prediction(self) -> Array:
+        return self._ask(self._rows)
+
     def _find_witnesses(self, matrix: Array) -> dict[int, Array]:
         """Scramble all the columns in doubt. Where that shows, do it again column by column."""
         witnesses: dict[int, Array] = {}
@@ -98,7 +105,7 @@ class Prober:
             if attempt:  # the first round will do with any rows
                 changed = np.flatnonzero(self._differ(self._ask(scrambled), self._prediction))
             else:
-                changed = np.arange(min(n_walks, 8))
+                changed = np.arange(_FIRST_WALKS)
             if not len(changed):
                 break
             is_scrambled = np.zeros((len(doubted) + 1, rows.shape[1]), dtype=bool)

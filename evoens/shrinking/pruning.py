@@ -17,6 +17,7 @@ from evoens.models.members import unwrap_frozen
 from evoens.pruners import METHODS
 from evoens.pruners.catalogue import check_method
 from evoens.pruners.dispatch import Pruner
+from evoens.shrinking.judging import FIDELITY
 from evoens.shrinking.preparation import Rows, prepare
 from evoens.shrinking.shrinker import Choice, Recipe, Shrinker
 from evoens.shrinking.tolerance import check_tolerance
@@ -62,7 +63,7 @@ class Settings(NamedTuple):
 
     @property
     def by_fidelity(self) -> bool:
-        return isinstance(self.metric, str) and self.metric == "fidelity"
+        return isinstance(self.metric, str) and self.metric == FIDELITY
 
 
 def make_shrinker(

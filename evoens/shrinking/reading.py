@@ -3,7 +3,6 @@
 import copy
 import warnings
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +15,7 @@ from evoens.models.table_model import column_of, numbers_of
 from evoens.shrinking.column_coding import CategoryColumn
 from evoens.shrinking.column_steps import ColumnUse, OpaqueStepError, trace_columns
 from evoens.shrinking.large_model import LargeModel
-from evoens.shrinking.table_coding import TableCoding, as_table, find_categories, names_of
+from evoens.shrinking.table_coding import TableCoding, as_kind, as_table, find_categories, names_of
 from evoens.shrinking.training_settings import category_columns
 from evoens.shrinking.warning import warn
 
@@ -55,7 +54,11 @@ def choose_reading(large: LargeModel, X: Table, rows: Array, raw_only: str) -> R
 
     `raw_only` is empty, or names what cannot work behind preprocessing, such as "a file".
     """
-    table, predict = as_table(X), partial(_predict_as_given, large, type(X))
+    table = as_table(X)
+
+    def predict(rows: Table) -> Array:
+        return large.predict(as_kind(type(X), rows))
+
     if large.preprocessing is None:
         return _read_whole(large, table, rows, predict)
     try:
@@ -145,9 +148,3 @@ def _telling_columns(X: Table, read: list[int], prediction: Array) -> list[int]:
     explained = np.square(columns.T @ centred).sum(axis=1) / spread
     best = np.argsort(-explained, kind="stable")[:_MOST_SPARSE_COLUMNS]
     return [read[place] for place in np.sort(best)]
-
-
-def _predict_as_given(large: LargeModel, kind: type, table: Table) -> Array:
-    """A model that was given a table of another library, such as polars, gets one again."""
-    is_foreign = hasattr(kind, "to_pandas") and hasattr(kind, "to_numpy")
-    return large.predict(kind(table) if is_foreign else table)

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from evoens._types import Array
-from evoens.measures import Metric
-from evoens.shrinking.judging import labels_can_judge
+from evoens._types import Array, Task
+from evoens.measures.metrics import Metric, check_metric
+from evoens.shrinking.judging import FIDELITY, SQUARED_ERROR, labels_can_judge
 from evoens.shrinking.large_model import LargeModel, decide
 from evoens.shrinking.small_model import Rows, SmallModel
-from evoens.shrinking.tolerance import Gap, GapEstimator
-
-FIDELITY = "fidelity"
+from evoens.shrinking.tolerance import Gap, GapEstimator, mean_and_error
+from evoens.shrinking.training_settings import ranks
 
 _STANDARD_ERRORS = 2.5  # more than usual, as the rival is the best of many
 
@@ -28,7 +27,7 @@ class Closeness:
         self._large = large.predict(rows.X)
 
     def measure(self, small: SmallModel) -> dict[str, float]:
-        """The fidelity; and the share of changed decisions, or the median and largest difference."""
+        """The changed decisions, or the median and largest difference; and the fidelity."""
         prediction = small.predict(self._rows.X)
         found = {FIDELITY: float(self._shares @ self._distances(prediction))}
         if prediction.ndim == 2:
@@ -42,11 +41,7 @@ class Closeness:
 
     def gap(self, small: SmallModel, tolerance: float | None = None) -> Gap:
         distances = self._distances(small.predict(self._rows.X))
-        mean = float(self._shares @ distances)
-        deviations = self._shares * (distances - mean)
-        if self._rows.groups is not None:  # the rows of a group differ together
-            deviations = np.bincount(self._rows.groups, deviations)
-        error = float(np.linalg.norm(deviations))
+        mean, error = mean_and_error(distances, self._shares, self._rows.groups)
         return Gap(mean, mean, mean + 2 * error, error)
 
     def _distances(self, prediction: Array) -> Array:
@@ -94,3 +89,16 @@ class Scorer:
             return prediction
         shifted = prediction * [threshold, 1 - threshold]
         return np.asarray(shifted / shifted.sum(axis=1, keepdims=True))
+
+
+def compare(
+    large: LargeModel, small: SmallModel, rows: Rows, task: Task, metric: str | None
+) -> tuple[str, list[float], dict[str, float]]:
+    """On test rows: the metric's name, both models' scores, and the small one's closeness."""
+    closeness = Closeness(large, rows)
+    judge: Closeness | Scorer = closeness
+    if metric is None and rows.y is not None and not ranks(large.final):
+        metric = SQUARED_ERROR[task]
+    if metric not in (None, FIDELITY):
+        judge = Scorer(large, rows, check_metric(metric, task))
+    return judge.name, [judge.before, judge.gap(small).score], closeness.measure(small)

@@ -19,9 +19,10 @@ from evoens.pruners import METHODS, prune, pruning_path
 from evoens.pruners.dispatch import Pruner
 from evoens.pruners.searches import subset_search
 from evoens.shrinking.distilling import Distiller
+from evoens.shrinking.judging import SQUARED_ERROR
 from evoens.shrinking.teaching import rows_to_imitate, rows_with_labels
 from evoens.shrinking.tolerance import Gap, smallest_within
-from evoens.shrinking.validation import SQUARED_ERROR, Validation
+from evoens.shrinking.validation import Validation
 from evoens.strategies import NSGA2, OnePlusOne, search
 
 _NODE_ALLOWANCE = 1.15  # the search's trees may be this much larger than the pool's mean

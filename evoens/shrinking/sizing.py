@@ -117,8 +117,9 @@ def compress_model(
     if chosen is None or budget.limits_size:
         list(candidates)  # the front goes on to the limit
     if chosen is None:
-        labels_choose = trial and not brief.copies and isinstance(judge, Scorer)
-        chosen = _largest_sound(tried, judge) if labels_choose else tried[-1].point
+        chosen = tried[-1].point
+        if trial and not brief.copies and isinstance(judge, Scorer):  # labels never choose a copy
+            chosen = _largest_sound(tried, judge)
 
     by_leaves = {point.small.n_leaves: point for point in [*(t.point for t in tried), chosen]}
     compression = Compression(

@@ -45,7 +45,7 @@ class TableCoding:
                 order = _order_of(categories[column], encoded.get(column, ()))
                 self.columns.append(CategoryColumn(raw, numbers, order))
             elif column in encoded and _are_codes(numbers):
-                order = np.unique(numbers[~np.isnan(numbers)]).tolist()
+                order = np.unique(numbers[~np.isnan(numbers)]).astype(int).tolist()
                 self.columns.append(CategoryColumn(raw, numbers, order))
             else:
                 self.columns.append(NumberColumn(raw, numbers, ranked=is_blurred(numbers)))
@@ -138,7 +138,13 @@ class TableCoding:
                 if position in categories:
                     categories[position] = _only(self.categories[position], column.learnt)
         names = names_of(self.table)
-        return TableModel(raw_trees, names, categories, had_gaps=tuple(had_gaps), category_types=self._category_types)
+        return TableModel(
+            raw_trees,
+            names,
+            categories,
+            had_gaps=tuple(had_gaps),
+            category_types=self._category_types,
+        )
 
     @cached_property
     def _category_types(self) -> dict[int, str]:
@@ -148,7 +154,7 @@ class TableCoding:
         return {c: np.dtype(dtype.type).name for c, dtype in listed.items() if dtype.kind in "biuf"}
 
     def _raw_split(self, trees: TreeSum, node: int) -> Split:
-        column, missing_left = self.columns[trees.feature[node]], bool(trees.missing_left[node])
+        column, missing_left = self.columns[int(trees.feature[node])], bool(trees.missing_left[node])
         if isinstance(column, NumberColumn):
             return column.to_split(trees.threshold[node], missing_left)
         values = np.arange(column.novel + 1)
@@ -170,6 +176,11 @@ def as_table(X: Table) -> Table:
     return np.array(X, dtype=object) if array.dtype.kind == "U" and isinstance(X, list) else array
 
 
+def as_kind(kind: type, table: Table) -> Table:
+    """Undo `as_table` for a table of another library, such as polars."""
+    return kind(table) if hasattr(kind, "to_pandas") and hasattr(kind, "to_numpy") else table
+
+
 def names_of(X: Table) -> tuple[str, ...] | None:
     has_names = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X)
     return tuple(X.columns) if has_names else None
@@ -189,7 +200,7 @@ def find_categories(X: Table) -> dict[int, tuple[Any, ...]]:
     return found
 
 
-def _order_of(categories: tuple[Any, ...], encoded: tuple[Any, ...]) -> list[float]:
+def _order_of(categories: tuple[Any, ...], encoded: tuple[Any, ...]) -> list[int]:
     """The categories' codes, in an encoder's order as far as it knows them."""
     rank = {category: place for place, category in enumerate(encoded)}
     return sorted(range(len(categories)), key=lambda code: rank.get(categories[code], len(rank)))

@@ -14,7 +14,7 @@ import numpy as np
 
 from evoens._types import Array
 from evoens.measures import Metric
-from evoens.shrinking.agreement import calibrate, mean_and_error
+from evoens.shrinking.calibration import calibrate
 from evoens.shrinking.warning import warn
 
 T = TypeVar("T")
@@ -44,6 +44,18 @@ def check_tolerance(tolerance: object) -> None:
 def cautious_gap(measured: float, error: float, expected: float, least: float = 1) -> float:
     """The expected gap, kept from `least` to three standard errors above the measured one."""
     return float(np.clip(expected, measured + least * error, measured + 3 * error))
+
+
+def mean_and_error(
+    values: Array, weight: Array, groups: Array | None = None
+) -> tuple[float, float]:
+    """The weighted mean over the rows, and its standard error. A group's rows err together."""
+    shares = weight / weight.sum()
+    mean = float(shares @ values)
+    deviations = shares * (values - mean)
+    if groups is not None:
+        deviations = np.bincount(groups, deviations)
+    return mean, float(np.linalg.norm(deviations))
 
 
 class GapEstimator:

@@ -39,12 +39,11 @@ def log_link_of(final: Model, prediction: Array) -> LogLink | None:
 
 
 def declares_monotone(model: Model) -> bool:
-    """Whether a model, or any model inside it, was given monotone constraints."""
-    return any(
-        settings.get(name) is not None
-        for settings in map(_settings, _parts(model))
-        for name in _MONOTONE_SETTINGS
-    )
+    """Whether a model, or any model inside it, says that it may have monotone constraints."""
+    if (booster := as_booster(split_pipeline(model)[1])) and booster.may_be_monotone:
+        return True
+    settings = map(_settings, _parts(model))
+    return any(own.get(name) is not None for own in settings for name in _MONOTONE_SETTINGS)
 
 
 def category_columns(final: Model) -> list[int]:
@@ -114,10 +113,7 @@ def _transform(transformer: Model, values: Array) -> Array:
 
 
 def _settings(model: Model) -> dict[str, object]:
-    if hasattr(model, "get_params"):
-        return dict(model.get_params(deep=False))
-    booster = as_booster(model)
-    return {"monotone_constraints": True} if booster and booster.may_be_monotone else {}
+    return dict(model.get_params(deep=False)) if hasattr(model, "get_params") else {}
 
 
 def _parts(model: object) -> Iterator[Model]:

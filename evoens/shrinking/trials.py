@@ -14,7 +14,9 @@ import numpy as np
 from evoens._types import Array, Model, Task
 from evoens.measures import Metric
 from evoens.shrinking.fitting import can_start_afresh, fit_copy, has_been_fitted
+from evoens.shrinking.fresh_rows import mix_with_neighbours
 from evoens.shrinking.holding_out import hold_out
+from evoens.shrinking.judging import SQUARED_ERROR
 from evoens.shrinking.large_model import LargeModel
 from evoens.shrinking.related_rows import find_related_rows
 from evoens.shrinking.scoring import Closeness, Scorer
@@ -22,10 +24,9 @@ from evoens.shrinking.small_model import Rows
 from evoens.shrinking.training_settings import ranks
 from evoens.shrinking.warning import warn
 
-SQUARED_ERRORS = {"classification": Metric("brier"), "regression": Metric("squared")}
-
 _TRIAL_SHARE, _MOST_SCORED = 0.25, 50_000
 _UNUSED_SHARE, _MOST_UNUSED = 0.15, 3000
+_MOST_STRATIFIED = 5000
 _FEWEST_HELD = 10
 
 # The remedy comes first, as pandas prints only the start of a long text.
@@ -84,9 +85,9 @@ def set_up_judging(
         judging = judging._replace(judge=scorer, scored_on="training", note=note)
     if judges_a_copy and isinstance(judging.judge, Scorer) and not judging.judge.can_judge:
         warn(
-            f"The large model's {metric.name} is no better than a constant's, so y cannot judge it; "
-            "it may have been fitted on another scale or encoding of y. The tolerance is judged "
-            "against its own predictions instead."
+            f"The large model's {metric.name} is no better than a constant's, so y cannot judge "
+            "it; it may have been fitted on another scale or encoding of y. The tolerance is "
+            "judged against its own predictions instead."
         )
         return _by_own_output(large, rows, question, rng)
     if question.tolerance is not None and judging.scored_on == "training":
@@ -98,17 +99,19 @@ def _by_own_output(
     large: LargeModel, rows: Rows, question: Question, rng: np.random.Generator
 ) -> Judging:
     """Keep a few rows from the search, and compare with the large model on those."""
-    strata = np.zeros(rows.X.shape[0])
-    if large.classes is not None:
-        strata = large.predict(rows.X).argmax(axis=1)
-    share = min(_UNUSED_SHARE, _MOST_UNUSED / len(strata))
-    unused = hold_out(strata, rng, rows.groups, share)
+    n_rows = rows.X.shape[0]
+    strata = np.zeros(n_rows)
+    if large.classes is not None and n_rows <= _MOST_STRATIFIED:
+        strata = large.predict(rows.X).argmax(axis=1)  # so that the search keeps every class
+    unused = hold_out(strata, rng, rows.groups, min(_UNUSED_SHARE, _MOST_UNUSED / n_rows))
     scored, scored_on, note = rows, "training", _TOO_FEW
     if _is_enough(unused, rows):
         scored, scored_on, note = rows.take(np.flatnonzero(unused)), "held_out", ""
         rows = rows._replace(sample_weight=rows.weights * ~unused)
+        if not question.held_out:
+            scored = mix_with_neighbours(large, scored, rng)
     closeness = Closeness(large, scored)
-    if question.metric is None or question.metric == SQUARED_ERRORS[question.task]:
+    if question.metric is None or question.metric == Metric(SQUARED_ERROR[question.task]):
         return Judging(rows, None, closeness, closeness, scored_on, note)
     scorer = Scorer(large, scored._replace(y=None), question.metric)
     return Judging(rows, None, scorer, closeness, scored_on, f"{_OWN_OUTPUT} {note}".strip())

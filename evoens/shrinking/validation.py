@@ -10,12 +10,11 @@ from evoens._types import Array, Table
 from evoens.measures import Metric
 from evoens.models import Ensemble
 from evoens.models.members import take_rows
-from evoens.shrinking.judging import labels_can_judge
+from evoens.shrinking.judging import FIDELITY, SQUARED_ERROR, labels_can_judge
 from evoens.shrinking.out_of_bag import disagreement, fill_places, squared_errors, unseen_output
-from evoens.shrinking.tolerance import Gap, GapEstimator, cautious_gap
+from evoens.shrinking.tolerance import Gap, GapEstimator, cautious_gap, mean_and_error
 from evoens.shrinking.wrappers import Wrapping
 
-SQUARED_ERROR = {"classification": "brier", "regression": "squared"}
 _MAX_COMPARED_ROWS = 5000  # on which the output is compared with the labels
 _GAP_PER_DISTANCE = 3  # forests on smooth targets with little noise show from 2 to 3
 
@@ -52,7 +51,7 @@ class Validation:
     @cached_property
     def metric(self) -> Metric:
         if self.by_fidelity:
-            return Metric(SQUARED_ERROR[self.whole.task], name="fidelity")
+            return Metric(SQUARED_ERROR[self.whole.task], name=FIDELITY)
         return self.given_metric or Metric(SQUARED_ERROR[self.whole.task])
 
     @cached_property
@@ -182,12 +181,8 @@ class Validation:
         weights = (self.score_weight if weight is None else weight)[self._rows] * ~np.isnan(values)
         if not weights.any():
             return np.nan, np.nan
-        shares, known = weights / weights.sum(), np.nan_to_num(values)
-        mean = float(shares @ known)
-        deviations = shares * (known - mean)
-        if self.groups is not None:  # the rows of a group err together
-            deviations = np.bincount(self.groups[self._rows], deviations)
-        return mean, float(np.linalg.norm(deviations))
+        groups = None if self.groups is None else self.groups[self._rows]
+        return mean_and_error(np.nan_to_num(values), weights, groups)
 
     def _as_prediction(self, output: Array) -> Array:
         return self.wrapping.restore_target(output[:, 0]) if self.whole.classes is None else output

@@ -12,6 +12,10 @@ from evoens._types import Array
 
 N_BINS = 63  # so that a mask is a positive int64
 
+# What a scan keeps for each node and cut: the totals below the cut; what the old leaves explain
+# below and above it; and what all would explain if the new leaf lay below or above it.
+_WEIGHT, _TARGET, _BELOW, _ABOVE, _NEW_BELOW, _NEW_ABOVE = range(6)
+
 
 @kernel
 def subtree_ends(feature: Array) -> Array:
@@ -50,6 +54,24 @@ def add_by_pair(sums: Array, first: Array, second: Array, a: Array, b: Array) ->
     for row in range(len(first)):
         sums[first[row], second[row], 0] += a[row]
         sums[first[row], second[row], 1] += b[row]
+
+
+@kernel
+def add_by_leaf(sums: Array, leaf: Array, a: Array, b: Array) -> None:
+    """Add each row's `a` and `b` to the two numbers at `sums[leaf[row]]`."""
+    for row in range(len(leaf)):
+        sums[leaf[row], 0] += a[row]
+        sums[leaf[row], 1] += b[row]
+
+
+@kernel
+def leaf_totals(leaves: Array, places: Array, per_row: Array, n: int) -> Array:
+    """The sum of `per_row` in each of the `n` leaves of several trees; see `leaf_overlaps`."""
+    totals = np.zeros(n)
+    for row in range(len(per_row)):
+        for tree in range(len(leaves)):
+            totals[places[tree, leaves[tree, row]]] += per_row[row]
+    return totals
 
 
 @kernel
@@ -101,40 +123,47 @@ def scan_insertions(
     bins of the new leaf, which may be either side of the cut. A cut is passed over if the step
     across it would go against `direction`.
     """
-    last = len(order) - 1
+    n = len(order)
     for node in range(end[top] - 1, top - 1, -1):
-        # At each cut: the totals below it, and what the old leaves explain below and above it.
-        weight, target, below, above = work[node, 0], work[node, 1], work[node, 2], work[node, 3]
         if end[node] == node + 1:
             all_weight = all_target = 0.0
-            for cut in range(last + 1):
+            for cut in range(n):
                 all_weight += sums[node, order[cut], 0]
                 all_target += sums[node, order[cut], 1]
-                weight[cut], target[cut] = all_weight, all_target
-            for cut in range(last + 1):
-                below[cut] = target[cut] ** 2 / (weight[cut] + ridge)
-                above[cut] = (all_target - target[cut]) ** 2 / (all_weight - weight[cut] + ridge)
+                work[node, _WEIGHT, cut], work[node, _TARGET, cut] = all_weight, all_target
+            for cut in range(n):
+                weight, target = work[node, _WEIGHT, cut], work[node, _TARGET, cut]
+                work[node, _BELOW, cut] = target**2 / (weight + ridge)
+                work[node, _ABOVE, cut] = (all_target - target) ** 2 / (all_weight - weight + ridge)
         else:
             left, right = node + 1, end[node + 1]
-            for part in range(4):
-                for cut in range(last + 1):
+            for part in range(_NEW_BELOW):
+                for cut in range(n):
                     work[node, part, cut] = work[left, part, cut] + work[right, part, cut]
 
-        best, best_mask, lower_bins = below[last], 0, 0
-        for cut in range(last):
+        # The divisions have a loop of their own, with no branch, so that they vectorise.
+        all_weight, all_target = work[node, _WEIGHT, n - 1], work[node, _TARGET, n - 1]
+        for cut in range(n):
+            weight, target = work[node, _WEIGHT, cut], work[node, _TARGET, cut]
+            upper = (all_target - target) ** 2 / (all_weight - weight + ridge)
+            work[node, _NEW_BELOW, cut] = target**2 / (weight + ridge) + work[node, _ABOVE, cut]
+            work[node, _NEW_ABOVE, cut] = work[node, _BELOW, cut] + upper
+
+        best, best_mask, lower_bins = work[node, _BELOW, n - 1], 0, 0
+        for cut in range(n - 1):
             lower_bins |= 1 << order[cut]
-            new_below = target[cut] ** 2 / (weight[cut] + ridge) + above[cut]
-            upper_weight, upper_target = weight[last] - weight[cut], target[last] - target[cut]
+            new_below, new_above = work[node, _NEW_BELOW, cut], work[node, _NEW_ABOVE, cut]
+            if max(new_below, new_above) <= best:
+                continue
             if direction:
-                step = upper_target / (upper_weight + ridge) - target[cut] / (weight[cut] + ridge)
-                if direction * step < 0:
+                weight, target = work[node, _WEIGHT, cut], work[node, _TARGET, cut]
+                upper_mean = (all_target - target) / (all_weight - weight + ridge)
+                if direction * (upper_mean - target / (weight + ridge)) < 0:
                     continue
-            new_above = below[cut] + upper_target**2 / (upper_weight + ridge)
-            if new_below > best:
-                best, best_mask = new_below, lower_bins
-            if new_above > best:
-                best, best_mask = new_above, lower_bins ^ ((1 << len(order)) - 1)
-        gain[node], mask[node] = best - below[last], best_mask
+            best, best_mask = new_below, lower_bins
+            if new_above > new_below:
+                best, best_mask = new_above, lower_bins ^ ((1 << n) - 1)
+        gain[node], mask[node] = best - work[node, _BELOW, n - 1], best_mask
 
 
 @kernel
@@ -160,12 +189,13 @@ def best_insertions(
     n = len(end)
     best_gain, best_column, best_mask = np.zeros(n), np.zeros(n, np.int64), np.zeros(n, np.int64)
     gain, mask = np.zeros(n), np.zeros(n, np.int64)
-    sums, work, keys = np.zeros((n, N_BINS, 2)), np.zeros((n, 4, N_BINS)), np.zeros(N_BINS)
+    sums, work, keys = np.zeros((n, N_BINS, 2)), np.empty((n, 6, N_BINS)), np.zeros(N_BINS)
     for column in columns:
         order = np.zeros(n_bins[column], np.int64)
         for node in range(n):
             if end[node] == node + 1:
-                sums[node] = 0.0
+                for b in range(len(order)):
+                    sums[node, b, 0] = sums[node, b, 1] = 0.0
         add_by_pair(sums, leaf, bins[column], weight, target)
         # Categories are ordered afresh under each node. Numbers have one order for the whole
         # tree, or two if missing values can go first or last.

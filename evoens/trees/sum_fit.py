@@ -121,7 +121,7 @@ class SumFit:
         tree = self.trees[key]
         gradient, hessian = self.derivatives(tree.output)
         weight = self.rows.family.cautious_curvature(gradient, hessian, self.rows.weights)
-        own = np.zeros_like(weight)
+        own = np.zeros(len(weight), dtype=weight.dtype)
         kernels.add_leaf_values(own, tree.leaf, tree.value.astype(np.float32))
         return weight, weight * own - gradient
 
@@ -189,8 +189,9 @@ def fit_leaves(
     rows: BinnedRows, tree: BinnedTree, weight: Array, target: Array
 ) -> tuple[Array, float]:
     """A tree's best values for a problem from `SumFit.least_squares`, and how much they explain."""
-    weights, targets = _leaf_sums(tree, weight, target)
-    weights = weights + rows.ridge
+    sums = np.zeros((len(tree.feature), 2))
+    kernels.add_by_leaf(sums, tree.leaf, weight, target)
+    weights, targets = sums[:, 0] + rows.ridge, sums[:, 1]
     values = targets / weights
     if len(pairs := monotone.ordered_leaves(tree, rows)):
         values = monotone.nearest_in_order(values, pairs, np.diag(np.sqrt(weights)))
@@ -206,22 +207,28 @@ class _LeafDesign:
         bounds = np.cumsum([0, *map(len, self._leaves)])
         self._places = [np.arange(first, last) for first, last in pairwise(bounds)]
         self._n_leaves = int(bounds[-1])
+        self._reached = np.array([tree.leaf for tree in trees], np.uint8).reshape(-1, n_rows)
+        self._place_of = np.zeros((len(trees), 2 * MAX_TREE_LEAVES), dtype=np.uint32)
+        for of_tree, leaves, places in zip(self._place_of, self._leaves, self._places, strict=True):
+            of_tree[leaves] = places
 
     def values(self) -> Array:
-        return self._at_leaves([tree.value for tree in self._trees])
+        values = [tree.value for tree in self._trees]
+        return np.concatenate([[], *map(np.take, values, self._leaves)])
 
     def ordered_leaves(self, rows: BinnedRows) -> Array:
         """The pairs of parameters that must stay in order."""
         pairs = [np.empty((0, 2), dtype=np.int64)]
         if rows.directions is not None:
-            for tree, leaves, places in zip(self._trees, self._leaves, self._places, strict=True):
-                pairs.append(places[np.searchsorted(leaves, monotone.ordered_leaves(tree, rows))])
+            for tree, place_of in zip(self._trees, self._place_of, strict=True):
+                pairs.append(place_of[monotone.ordered_leaves(tree, rows)])
         return np.concatenate(pairs)
 
     def totals(self, per_row: Array) -> Array:
         """The sum over each parameter's rows."""
-        sums = [_leaf_sums(tree, per_row, per_row)[0] for tree in self._trees]
-        return np.append(self._at_leaves(sums), per_row.sum(dtype=float))
+        totals = kernels.leaf_totals(self._reached, self._place_of, per_row, self._n_leaves + 1)
+        totals[-1] = per_row.sum(dtype=float)
+        return totals
 
     def per_node(self, parameters: Array) -> list[Array]:
         values = [np.zeros(len(tree.feature)) for tree in self._trees]
@@ -236,23 +243,9 @@ class _LeafDesign:
         return score
 
     def hessian(self, per_row: Array, ridge: float) -> Array:
-        place_of = np.zeros((len(self._trees), 2 * MAX_TREE_LEAVES), dtype=np.uint32)
-        for of_tree, leaves, places in zip(place_of, self._leaves, self._places, strict=True):
-            of_tree[leaves] = places
-        reached = np.array([tree.leaf for tree in self._trees], np.uint8).reshape(-1, self._n_rows)
-        hessian = kernels.leaf_overlaps(reached, place_of, per_row, self._n_leaves + 1)
+        hessian = kernels.leaf_overlaps(self._reached, self._place_of, per_row, self._n_leaves + 1)
         hessian[-1] = hessian[:, -1] = hessian.diagonal().copy()
         hessian[-1, -1] = per_row.sum(dtype=float)
         # The bias has no penalty, but a little damping keeps it finite for an absent class.
         hessian += ridge * np.diag(np.append(np.ones(self._n_leaves), 1e-3))
         return hessian
-
-    def _at_leaves(self, per_node: list[Array]) -> Array:
-        return np.concatenate([[], *map(np.take, per_node, self._leaves)])
-
-
-def _leaf_sums(tree: BinnedTree, a: Array, b: Array) -> tuple[Array, Array]:
-    """The totals of two numbers a row at each node."""
-    sums = np.zeros((len(tree.feature), 1, 2))
-    kernels.add_by_pair(sums, tree.leaf, np.zeros_like(tree.leaf), a, b)
-    return sums[:, 0, 0], sums[:, 0, 1]

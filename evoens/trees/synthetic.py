@@ -1,5 +1,7 @@
 """Unlabelled rows near the real ones, on which a large model can teach a small one."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
@@ -10,12 +12,24 @@ from evoens.models.nodes import leaf_ranks
 _NEIGHBOUR_TREES = 12  # that are asked which rows are neighbours
 _MAX_PLACES_APART = 10  # for two neighbours, in a tree's order of leaves
 _RANDOM_PARTNER_SHARE = 0.1
-_MAX_STEP_TO_NEIGHBOUR = 0.3  # as a share of the way there
-_STEP_SPREAD = 0.3  # of each column's own step, around the row's
 _MAX_CELLS = 2**25
 
 
-def near(trees: Ensemble, X: Table, n: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+class Steps(NamedTuple):
+    """How far a new row goes from its start, as a share of the way to its neighbour."""
+
+    least: float = 0.0
+    most: float = 0.3
+    spread: float = 0.3  # of each column's own step, around the row's
+    category_swaps: float = 0.25  # how often it takes the neighbour's category
+
+
+SHORT_STEPS = Steps()
+
+
+def near(
+    trees: Ensemble, X: Table, n: int, rng: np.random.Generator, steps: Steps = SHORT_STEPS
+) -> tuple[Array, Array, Array]:
     """Up to `n` new rows, with the row of X that each starts from and the one it moves towards.
 
     Every value is one that its column has in X, so codes stay codes. One-hot columns move
@@ -25,7 +39,7 @@ def near(trees: Ensemble, X: Table, n: int, rng: np.random.Generator) -> tuple[A
     used = rng.permutation(X.shape[0])[:most]
     X = X[used].toarray() if sparse.issparse(X) else X[used]
     starts, partners = _neighbours(trees, X, min(n, most), rng)
-    rows = _move_towards(X, starts, partners, rng)
+    rows = _move_towards(X, starts, partners, steps, rng)
     # Like rows side by side take like branches, which makes running them through trees faster.
     first_tree = trees.subset(np.arange(len(trees)) < 1)
     order = np.argsort(first_tree.leaves(rows)[0], kind="stable")
@@ -38,9 +52,11 @@ def stack(blocks: list[Table]) -> Table:
     return sparse.vstack([sparse.csr_matrix(block) for block in blocks], "csr")
 
 
-def _move_towards(X: Array, starts: Array, partners: Array, rng: np.random.Generator) -> Array:
+def _move_towards(
+    X: Array, starts: Array, partners: Array, steps: Steps, rng: np.random.Generator
+) -> Array:
     """Rows that are part of the way from each start to its partner, by rank in each column."""
-    row_steps = rng.uniform(0, _MAX_STEP_TO_NEIGHBOUR, len(starts))
+    row_steps = rng.uniform(steps.least, steps.most, len(starts))
     new_columns = np.empty((X.shape[1], len(starts)), dtype=X.dtype)
     hot = None  # the rows with a 1 in the current run of one-hot columns
     for column, new_column in zip(X.T, new_columns, strict=True):
@@ -48,11 +64,11 @@ def _move_towards(X: Array, starts: Array, partners: Array, rng: np.random.Gener
         missing = np.isnan(values)
         binary = ((values == 0) | (values == 1) | missing).all()
         if hot is None or not binary or (hot & (column == 1)).any():
-            steps = (row_steps + _STEP_SPREAD * rng.standard_normal(len(starts))).clip(0, 1)
+            shares = (row_steps + steps.spread * rng.standard_normal(len(starts))).clip(0, 1)
             hot = np.zeros(len(X), dtype=bool)
         hot = hot | (column == 1) if binary else None
         start, end = ranks[starts], ranks[partners]
-        between = np.rint(start + (end - start) * steps).astype(int)
+        between = np.rint(start + (end - start) * shares).astype(int)
         new_column[:] = values[np.where(missing[start] | missing[end], start, between)]
     return new_columns.T
 

@@ -20,7 +20,6 @@ Teacher: TypeAlias = Callable[[Array], Array]
 _FULL_RIDGE_ROWS = 2000  # with fewer real rows the ridge shrinks too, lest it flatten the model
 _SYNTHETIC_ROWS = 40_000
 _MAX_TARGETS = 4_000_000  # synthetic rows times classes
-_CATEGORY_SWAPS = 0.25  # how often a synthetic row takes its partner's category
 _MAX_SYNTHETIC_PER_ROW = 20
 _HELPER_TREES = 8
 _HELPER_ROWS = 10_000
@@ -54,14 +53,14 @@ def make_rows(
     # Under a log link, a step among small values matters as much as one among large values.
     guide = targets if family.classifies else family.link(targets)
     visible, weighted = _usable_part(X, columns), weights > 0
-    helper = _fit_helper(visible[weighted], guide[weighted], rng)
+    helper = fit_helper(visible[weighted], guide[weighted], rng)
     usable = None if columns.usable is None else np.array(sorted(columns.usable) or [0])
     binning = Binning(visible, columns.categorical, helper, guide, usable)
     bins = binning.transform(visible)
-    n_real = np.count_nonzero(weighted)
+    n_real = int(weighted.sum())
     if teacher is not None:
         n = min(_SYNTHETIC_ROWS, _MAX_SYNTHETIC_PER_ROW * n_real, _MAX_TARGETS // targets.shape[1])
-        new, starts = _synthesise(X[weighted], helper, columns.categorical, n, rng)
+        new, starts = synthesise(X[weighted], helper, columns.categorical, n, rng)
         taught = (ask(teacher, new).reshape(len(new), -1) - centre) / scale
         bins = np.hstack([bins, binning.transform(_usable_part(new, columns))])
         targets = np.vstack([targets, taught])
@@ -90,7 +89,7 @@ def promising_columns(
         return columns
     rounded, targets = as_float32(X[:, columns]), ask(teacher, X).reshape(len(X), -1)
     targets = targets / (np.abs(targets).max() or 1)
-    chosen = choose_columns(rounded, targets, _fit_helper(rounded, targets, rng))
+    chosen = choose_columns(rounded, targets, fit_helper(rounded, targets, rng))
     return [columns[place] for place in chosen]
 
 
@@ -115,7 +114,7 @@ def _usable_part(X: Array, columns: Columns) -> Array:
     return visible
 
 
-def _fit_helper(X: Array, targets: Array, rng: np.random.Generator) -> Model:
+def fit_helper(X: Array, targets: Array, rng: np.random.Generator) -> Model:
     """A small forest that shows which rows are neighbours and where columns need fine bins."""
     rows, has_classes = rng.permutation(len(X))[:_HELPER_ROWS], targets.shape[1] > 2
     helper = (RandomForestClassifier if has_classes else RandomForestRegressor)(
@@ -131,13 +130,18 @@ def _fit_helper(X: Array, targets: Array, rng: np.random.Generator) -> Model:
         )
 
 
-def _synthesise(
-    X: Array, helper: Model, categorical: Collection[int], n: int, rng: np.random.Generator
+def synthesise(
+    X: Array,
+    helper: Model,
+    categorical: Collection[int],
+    n: int,
+    rng: np.random.Generator,
+    steps: synthetic.Steps = synthetic.SHORT_STEPS,
 ) -> tuple[Array, Array]:
     """Up to `n` rows near those of X, and the row that each starts from."""
     finite = X.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
-    new, starts, partners = synthetic.near(Ensemble.from_estimator(helper), finite, n, rng)
+    new, starts, partners = synthetic.near(Ensemble.from_estimator(helper), finite, n, rng, steps)
     for column in categorical:  # a code between two others is no nearer to either
-        donors = np.where(rng.random(len(new)) < _CATEGORY_SWAPS, partners, starts)
+        donors = np.where(rng.random(len(new)) < steps.category_swaps, partners, starts)
         new[:, column] = X[donors, column]
     return new, starts

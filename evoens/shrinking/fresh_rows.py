@@ -1,0 +1,58 @@
+"""Rows that are new to a model which has learnt all the rows at hand.
+
+A large model echoes the labels of its training rows, so a copy seems much further from it there
+than it is on new rows. Mixing each row with a neighbour takes that memory away.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from evoens._types import Array
+from evoens.models.table_model import column_of
+from evoens.shrinking.large_model import LargeModel
+from evoens.shrinking.small_model import Rows
+from evoens.shrinking.table_coding import as_kind, as_table, find_categories
+from evoens.trees.synthetic import Steps
+from evoens.trees.teaching import fit_helper, synthesise
+
+_HALFWAY = Steps(least=0.5, most=0.5, spread=1.0, category_swaps=0.5)
+_MIXES_PER_ROW, _ENOUGH_MIXES = 5, 1500
+
+
+def mix_with_neighbours(large: LargeModel, rows: Rows, rng: np.random.Generator) -> Rows:
+    """Unlabelled rows between these and their neighbours; or these, if they are no dense table.
+
+    Mixes that start from one row or group form a group.
+    """
+    table = as_table(rows.X)
+    if sparse.issparse(table) or table.ndim != 2:
+        return rows
+    n_rows, n_columns = table.shape
+    categorical = list(find_categories(table))
+    # Ranks serve for any dtype, and each leads back to a real cell.
+    ranks = np.column_stack(
+        [_ranks(column_of(table, i), i in categorical) for i in range(n_columns)]
+    )
+    prediction = large.predict(rows.X).reshape(n_rows, -1)
+    helper = fit_helper(ranks, prediction / (np.abs(prediction).max() or 1), rng)
+    n_mixes = max(n_rows, min(_MIXES_PER_ROW * n_rows, _ENOUGH_MIXES))
+    mixed, starts = synthesise(ranks, helper, categorical, n_mixes, rng, _HALFWAY)
+
+    donors = []
+    for own, wanted in zip(ranks.T, mixed.T, strict=True):
+        distinct, first_rows = np.unique(own, return_index=True)
+        donors.append(first_rows[np.searchsorted(distinct, wanted)])
+    if isinstance(table, pd.DataFrame):
+        columns = [table.iloc[d, i].reset_index(drop=True) for i, d in enumerate(donors)]
+        X = pd.concat(columns, axis=1)
+    else:
+        X = np.take_along_axis(table, np.transpose(donors), axis=0)
+    groups = starts if rows.groups is None else rows.groups[starts]
+    return Rows(as_kind(type(rows.X), X), None, rows.weights[starts], groups)
+
+
+def _ranks(cells: pd.Series, is_category: bool) -> Array:
+    """0, 1, 2... for the distinct values, in order unless they are categories; NaN for a gap."""
+    places = pd.factorize(cells, sort=not is_category)[0]
+    return np.where(places < 0, np.nan, places).astype(np.float32)
