@@ -1,4 +1,4 @@
-"""The data, large models and tuned LightGBM of benchmark_compression.py, and its leaf ratio."""
+"""The data, large models and rivals of benchmark_compression.py, and its leaf ratio."""
 
 import re
 import time
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import lightgbm
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 from sklearn import datasets
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -16,6 +17,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
+from evoens import CompressedClassifier, CompressedRegressor
 from evoens.datasets import load_dataset
 
 GENERATED = {
@@ -23,6 +25,7 @@ GENERATED = {
     "quick": lambda: datasets.make_classification(400, 5, random_state=0),
 }
 BOOSTER = {"n_estimators": 300, "learning_rate": 0.05, "verbose": -1}
+SHAPES = list(product((2, 4, 8, 16, 32), (0.2, 0.5, 1.0)))  # leaves a tree, and learning rate
 LARGE_MODELS = {
     "forest": (RandomForestClassifier, RandomForestRegressor),
     "booster": (
@@ -77,6 +80,15 @@ def predict(model, X):
     return model.predict_proba(X) if hasattr(model, "predict_proba") else model.predict(X)
 
 
+def compressed(large, data, seed, **settings):
+    estimator = CompressedClassifier if data.n_classes else CompressedRegressor
+    return estimator(large, random_state=seed, **settings).fit(*data.training)
+
+
+def show(title, table, digits=2):
+    print(f"\n{title}\n{table.to_string(float_format=f'{{:.{digits}f}}'.format)}", flush=True)
+
+
 def scores(prediction, y):
     """`loss` is the squared error, or the Brier score: that of the positive class, if of two."""
     if prediction.ndim == 1:
@@ -90,12 +102,12 @@ def scores(prediction, y):
     }
 
 
-def tuned_lightgbm(name, seed, most_leaves):
+def tuned_lightgbm(name, seed, most_leaves, *other_objectives):
     """At each budget of 4, 8, 16 ... leaves, the test scores of the best on validation rows."""
     data = split(name, seed)
     (X, y), n_classes = data.training, data.n_classes
     n_outputs = n_classes if n_classes > 2 else 1
-    objective = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
+    usual = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
     budgets = 2 ** np.arange(2, most_leaves.bit_length())
     constant = np.bincount(y) / len(y) if n_classes else y.mean()
 
@@ -110,7 +122,7 @@ def tuned_lightgbm(name, seed, most_leaves):
         return np.mean((prediction - (np.eye(n_classes)[truth] if n_classes else truth)) ** 2)
 
     rows, boosters = lightgbm.Dataset(X, y, params={"verbose": -1}), []
-    for leaves, rate in product((2, 4, 8, 16, 32), (0.2, 0.5, 1.0)):
+    for objective, (leaves, rate) in product((usual, *other_objectives), SHAPES):
         settings = {"objective": objective, "num_class": n_outputs, "num_leaves": leaves}
         settings |= {"learning_rate": rate, "num_threads": 1, "seed": seed, "verbose": -1}
         if rounds := most_leaves // (leaves * n_outputs):
@@ -121,6 +133,54 @@ def tuned_lightgbm(name, seed, most_leaves):
         best = min([(None, 0), *candidates], key=validation_loss)
         curve.append({"leaves": budget} | scores(predict_with(*best, data.test), data.test[1]))
     return pd.DataFrame(curve)
+
+
+def closeness(prediction, large):
+    """The share of changed decisions; nothing for a regression."""
+    if prediction.ndim == 1:
+        return {}
+    return {"changed": np.mean(prediction.argmax(axis=1) != large.argmax(axis=1))}
+
+
+def distilled_lightgbm(large, data, budgets):
+    """The test decisions changed by a LightGBM that is fitted to the large model's probabilities.
+
+    At each budget it is the one that changes the fewest on the validation rows.
+    """
+    X, n_outputs = data.training[0], data.n_classes if data.n_classes > 2 else 1
+    taught, *wanted = (predict(large, part[0]) for part in data[:3])
+    start = np.log(taught.mean(axis=0).clip(min=1e-6))
+
+    def with_start(scores):
+        return start + (scores if n_outputs > 1 else np.column_stack([0 * scores, scores]))
+
+    def cross_entropy(scores, _):
+        """As LightGBM's own objectives have it, but for soft targets."""
+        own = softmax(with_start(scores), axis=1)
+        gradient, hessian = own - taught, own * (1 - own)
+        if n_outputs == 1:
+            return gradient[:, 1], hessian[:, 1]
+        return gradient, hessian * n_outputs / (n_outputs - 1)
+
+    def changed(booster, rounds, part):
+        rows, large_output = data[part][0], wanted[part - 1]
+        if not rounds:
+            return np.mean(start.argmax() != large_output.argmax(axis=1))
+        scores = booster.predict(rows, num_iteration=rounds, raw_score=True, num_threads=1)
+        return closeness(with_start(scores), large_output)["changed"]
+
+    rows, boosters = lightgbm.Dataset(X, np.zeros(len(X)), params={"verbose": -1}), []
+    for leaves, rate in SHAPES:
+        settings = {"objective": cross_entropy, "num_class": n_outputs, "num_leaves": leaves}
+        settings |= {"learning_rate": rate, "num_threads": 1, "verbose": -1}
+        if rounds := max(budgets) // (leaves * n_outputs):
+            boosters.append((lightgbm.train(settings, rows, rounds), leaves * n_outputs))
+    found = {}
+    for budget in budgets:
+        candidates = [(booster, budget // each) for booster, each in boosters if each <= budget]
+        best = min([(None, 0), *candidates], key=lambda candidate: changed(*candidate, 1))
+        found[budget] = changed(*best, 2)
+    return found
 
 
 def leaf_ratio(rival_leaves, rival_losses, leaves, loss):

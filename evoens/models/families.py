@@ -69,7 +69,7 @@ class Family:
 
 @dataclass(frozen=True)
 class LogLink(Family):
-    """The log link with Tweedie's deviance: Poisson's at a `power` of 1, and gamma's at 2."""
+    """The log link with Tweedie's deviance: squared at `power` 0, Poisson at 1, gamma at 2."""
 
     power: float = 1.0
     name: ClassVar[Link] = "log"

@@ -1,5 +1,7 @@
 """Compressing any model into a small sum of trees, by evolving its splits."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from evoens._checks import check_count
@@ -26,10 +28,15 @@ def leaf_budgets(max_leaves: int) -> list[int]:
 
 
 class SplitSearch:
-    """A sum of trees that is taken from size to size, each time from where the last one ended."""
+    """A sum of trees that is taken from size to size, each time from where the last one ended.
 
-    def __init__(self, source: CompressionRows, rng: np.random.Generator) -> None:
-        self._source, self._rng = source, rng
+    Given the teacher's decision `threshold`, it predicts each class about as often as the teacher.
+    """
+
+    def __init__(
+        self, source: CompressionRows, rng: np.random.Generator, threshold: float | None = None
+    ) -> None:
+        self._source, self._rng, self._threshold = source, rng, threshold
         self._whole = SumFit.constant(source.for_size(1))
 
     def resize(self, max_leaves: int) -> TreeSum:
@@ -46,7 +53,11 @@ class SplitSearch:
         self._whole = whole = fit.on(whole.rows)
         whole.refit_all(rng, sweeps=1 if len(whole.trees) > _MANY_TREES else 2)
         whole.settle()
-        return sum_genome.to_tree_sum(whole)
+        trees = sum_genome.to_tree_sum(whole)
+        if self._threshold is None:
+            return trees
+        offsets = self._source.offsets_for_rates(whole, self._threshold)
+        return replace(trees, bias=trees.bias + offsets)
 
 
 def evolve(start: SumFit, size: int, generations: int, rng: np.random.Generator) -> SumFit:

@@ -68,7 +68,7 @@ def sharpened(rows: BinnedRows, exponent: float) -> BinnedRows:
     """The rows with their probabilities raised to a power, which changes no decision."""
     if exponent == 1:
         return rows
-    powers = _probabilities(rows).clip(min=0) ** np.float32(exponent)
+    powers = probabilities_of(rows).clip(min=0) ** np.float32(exponent)
     powers /= powers.sum(axis=0)
     return replace(rows, targets=powers[-len(rows.targets) :])
 
@@ -89,7 +89,7 @@ def _fit_pilot(rows: BinnedRows, n_real: int, rng: np.random.Generator) -> SumFi
 def _calibrate(fit: SumFit) -> float:
     """The factor on the scores that, with an offset for each class, best fits the rows' labels."""
     some = slice(4 * _PILOT_ROWS)  # the labelled rows are in random order
-    scores, truth = _class_scores(fit)[:, some], _probabilities(fit.rows)[:, some]
+    scores, truth = _class_scores(fit)[:, some], probabilities_of(fit.rows)[:, some]
     weights = fit.rows.weights[some]
 
     def loss(changes: Array) -> tuple[float, Array]:
@@ -108,7 +108,7 @@ def _matching_exponent(pilot: SumFit, slope: float) -> float:
     wanted = softmax(slope * scores, axis=0)
 
     def excess(exponent: float) -> float:
-        taught = _probabilities(sharpened(pilot.rows, exponent))
+        taught = probabilities_of(sharpened(pilot.rows, exponent))
         return float(((taught - wanted) * scores).sum(axis=0) @ pilot.rows.weights)
 
     low, high = _EXPONENTS
@@ -146,5 +146,5 @@ def _class_scores(fit: SumFit) -> Array:
     return scores if len(scores) > 1 else np.vstack([-scores / 2, scores / 2])
 
 
-def _probabilities(rows: BinnedRows) -> Array:
+def probabilities_of(rows: BinnedRows) -> Array:
     return rows.targets if len(rows.targets) > 1 else np.vstack([1 - rows.targets, rows.targets])

@@ -7,11 +7,14 @@ import numpy as np
 
 from evoens._types import Array
 from evoens.models.families import Family
-from evoens.shrinking.compression_labels import Advice, consult_labels, sharpened
+from evoens.shrinking.compression_labels import Advice, consult_labels, probabilities_of, sharpened
+from evoens.shrinking.call_rates import offsets_for_rates
+from evoens.shrinking.link_choice import with_better_link
 from evoens.shrinking.probing import Absence
 from evoens.trees.binned_rows import BinnedRows
 from evoens.trees.binning import even_step
 from evoens.trees.sum_fit import SumFit
+from evoens.trees.synthetic import SHORT_STEPS, Steps
 from evoens.trees.teaching import Columns, Teacher, ask, make_rows
 
 _ROWS_PER_LEAF = 100  # at which the real rows weigh as much as the synthetic ones
@@ -19,7 +22,7 @@ _CAUTION_PER_NOISE = 15  # noisy labels call for a stronger ridge, and less weig
 _DENOISED_SHARES = (0.7, 0.95)  # of a small model's target, without noise and with much
 _DENOISED_LEAVES = 2000  # the size at which that share has halved, as the booster is no larger
 _ABSENT_ROWS = 1000, 4000  # for each absence that is taught, and for all together
-ABSENT_WEIGHT = 0.03  # of those rows together, beside the others
+_ABSENT_WEIGHT = 0.03  # of those rows together, beside the others
 
 
 class CompressionRows:
@@ -38,13 +41,23 @@ class CompressionRows:
         rng: np.random.Generator,
         family: Family | None = None,
         absences: Sequence[Absence] = (),
+        steps: Steps = SHORT_STEPS,
     ) -> None:
         self.n_real = len(X)
         X = np.vstack([X, _with_absences(X, weights, absences, rng)])
         weights = np.pad(weights, (0, len(X) - self.n_real))
         self._absent = slice(self.n_real, len(X))
-        self._rows = make_rows(X, ask(teacher, X), weights, columns, teacher, rng, family)
+        self._rows = make_rows(X, ask(teacher, X), weights, columns, teacher, rng, family, steps)
         self._advice = Advice()
+
+    def offsets_for_rates(self, fit: SumFit, threshold: float) -> Array:
+        """From the synthetic rows alone, as the teacher may have memorised the real ones."""
+        rows, new = self._rows, slice(self._absent.stop, None)
+        scores, taught = np.array(fit.scores)[:, new], probabilities_of(rows)[:, new]
+        return offsets_for_rates(scores, taught, rows.weights[new], threshold)
+
+    def try_log_link(self, rng: np.random.Generator) -> None:
+        self._rows = with_better_link(self._rows, rng)
 
     def use_labels(self, y: Array, groups: Array | None, rng: np.random.Generator) -> None:
         """Improve the targets by the class indices or values of the first rows."""
@@ -58,7 +71,7 @@ class CompressionRows:
         real_share, weights = n / (n + caution * _ROWS_PER_LEAF * n_leaves), rows.weights.copy()
         weights[:n] *= real_share
         weights[n:] *= (1 - real_share) * n / weights[n:].sum()
-        weights[absent] = ABSENT_WEIGHT * n / max(absent.stop - absent.start, 1)
+        weights[absent] = _ABSENT_WEIGHT * n / max(absent.stop - absent.start, 1)
         if advice.denoised is None:
             return replace(rows, weights=weights)
         most = float(np.interp(advice.noise, (0, 0.5), _DENOISED_SHARES))

@@ -13,10 +13,9 @@ from evoens.models.table_model import column_of
 from evoens.shrinking.large_model import LargeModel
 from evoens.shrinking.small_model import Rows
 from evoens.shrinking.table_coding import as_kind, as_table, find_categories
-from evoens.trees.synthetic import Steps
+from evoens.trees.synthetic import HALFWAY
 from evoens.trees.teaching import fit_helper, synthesise
 
-_HALFWAY = Steps(least=0.5, most=0.5, spread=1.0, category_swaps=0.5)
 _MIXES_PER_ROW, _ENOUGH_MIXES = 5, 1500
 
 
@@ -37,7 +36,7 @@ def mix_with_neighbours(large: LargeModel, rows: Rows, rng: np.random.Generator)
     prediction = large.predict(rows.X).reshape(n_rows, -1)
     helper = fit_helper(ranks, prediction / (np.abs(prediction).max() or 1), rng)
     n_mixes = max(n_rows, min(_MIXES_PER_ROW * n_rows, _ENOUGH_MIXES))
-    mixed, starts = synthesise(ranks, helper, categorical, n_mixes, rng, _HALFWAY)
+    mixed, starts = synthesise(ranks, helper, categorical, n_mixes, rng, HALFWAY)
 
     donors = []
     for own, wanted in zip(ranks.T, mixed.T, strict=True):

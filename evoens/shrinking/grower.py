@@ -20,6 +20,7 @@ from evoens.shrinking.large_model import LargeModel
 from evoens.shrinking.probing import Prober
 from evoens.shrinking.reading import choose_reading
 from evoens.shrinking.small_model import Rows, SmallModel
+from evoens.trees.synthetic import HALFWAY, SHORT_STEPS
 from evoens.trees.teaching import Teacher
 
 _MAX_REAL_ROWS = 100_000  # labelled ones, and as many unlabelled
@@ -77,11 +78,15 @@ class Grower:
         if isinstance(family, LogLink):
             teacher, family = _for_log_link(teacher, family, labels)
         weights = np.append(weights, np.ones(len(matrix) - len(kept)))
-        source = CompressionRows(matrix, weights, teacher, columns, rng, family, absences)
+        copies_decisions = brief.copies and family.classifies
+        steps = HALFWAY if copies_decisions else SHORT_STEPS
+        source = CompressionRows(matrix, weights, teacher, columns, rng, family, absences, steps)
+        if family == Family() and (labels is None or labels.min() >= 0):
+            source.try_log_link(rng)
         if labels is not None:
             source.use_labels(labels[kept], None if rows.groups is None else rows.groups[kept], rng)
         self._search, self._reading, self._usable = (
-            SplitSearch(source, rng),
+            SplitSearch(source, rng, large.threshold if copies_decisions else None),
             reading,
             columns.usable,
         )

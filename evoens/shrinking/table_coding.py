@@ -154,7 +154,10 @@ class TableCoding:
         return {c: np.dtype(dtype.type).name for c, dtype in listed.items() if dtype.kind in "biuf"}
 
     def _raw_split(self, trees: TreeSum, node: int) -> Split:
-        column, missing_left = self.columns[int(trees.feature[node])], bool(trees.missing_left[node])
+        column, missing_left = (
+            self.columns[int(trees.feature[node])],
+            bool(trees.missing_left[node]),
+        )
         if isinstance(column, NumberColumn):
             return column.to_split(trees.threshold[node], missing_left)
         values = np.arange(column.novel + 1)

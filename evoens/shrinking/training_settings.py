@@ -12,10 +12,11 @@ from evoens.models.boosters import as_booster, is_a, is_bare_catboost
 from evoens.models.families import LogLink
 from evoens.shrinking.wrappers import split_pipeline
 
-_POWERS = {  # Tweedie's power for each objective that has a log link
-    **dict.fromkeys(("poisson", "count:poisson", "cross_entropy_lambda"), 1.0),
-    **dict.fromkeys(("gamma", "reg:gamma", "survival:aft", "survival:cox"), 2.0),
-    **dict.fromkeys(("tweedie", "reg:tweedie", "reg:squaredlogerror"), 1.5),
+_FOR_COUNTS, _FOR_AMOUNTS = LogLink(1.5), LogLink(2.0)  # the second allows no zero
+_LOG_LINKS = {  # by objective. Poisson's own power of 1 would leave small counts far off.
+    **dict.fromkeys(("poisson", "count:poisson", "tweedie", "reg:tweedie"), _FOR_COUNTS),
+    **dict.fromkeys(("cross_entropy_lambda", "reg:squaredlogerror"), _FOR_COUNTS),
+    **dict.fromkeys(("gamma", "reg:gamma", "survival:aft", "survival:cox"), _FOR_AMOUNTS),
 }
 _RANKING = ("lambdarank", "rank", "yetirank", "pairlogit", "query", "lambdamart", "stochastic")
 _MONOTONE_SETTINGS = ("monotonic_cst", "monotone_constraints", "monotone_constraint", "mc")
@@ -31,10 +32,9 @@ def log_link_of(final: Model, prediction: Array) -> LogLink | None:
 
     `prediction` is the model's own, for some rows.
     """
-    power = _declared_power(final, prediction)
-    if power is None or prediction.max() <= 0:
+    family = _declared_family(final, prediction)
+    if family is None or prediction.max() <= 0:
         return None
-    family = LogLink(float(np.clip(power, 1, 2)))
     return family if prediction.min() > 0 else family.allowing_zeros()
 
 
@@ -65,30 +65,31 @@ def _objective(final: Model) -> str:
     return named if isinstance(named, str) else ""
 
 
-def _declared_power(final: Model, prediction: Array) -> float | None:
+def _declared_family(final: Model, prediction: Array) -> LogLink | None:
+    if isinstance(final, linear_model.GammaRegressor):
+        return _FOR_AMOUNTS
+    if isinstance(final, linear_model.PoissonRegressor):
+        return _FOR_COUNTS
+    if isinstance(final, linear_model.TweedieRegressor):
+        has_log_link = final.link == "log" or (final.link == "auto" and final.power > 0)
+        return (_FOR_AMOUNTS if final.power >= 2 else _FOR_COUNTS) if has_log_link else None
+    if _objective(final) in _LOG_LINKS and not is_bare_catboost(final):  # which gives logarithms
+        return _LOG_LINKS[_objective(final)]
+
+    members = list(getattr(final, "estimators_", []))
+    if isinstance(final, StackingRegressor):
+        members = [final.final_estimator_]
     if isinstance(final, TransformedTargetRegressor):
         if _is_like_a_logarithm(final.transformer_, prediction):
             # log(1 + y) gives no weight to ratios among values below 1.
-            has_zero = np.isfinite(_transform(final.transformer_, np.zeros(1))).all()
-            return 1.5 if has_zero and prediction.min() < 1 else 2.0
-        inner = [final.regressor_] if prediction.min() >= 0 else []
-    elif isinstance(final, linear_model.TweedieRegressor):
-        has_log_link = final.link == "log" or (final.link == "auto" and final.power > 0)
-        return final.power if has_log_link else None
-    elif isinstance(final, linear_model.PoissonRegressor | linear_model.GammaRegressor):
-        return 1.0 if isinstance(final, linear_model.PoissonRegressor) else 2.0
-    elif _objective(final) in _POWERS and not is_bare_catboost(final):  # which gives logarithms
-        return _POWERS[_objective(final)]
-    elif isinstance(final, StackingRegressor):
-        inner = [final.final_estimator_]
-    else:
-        inner = getattr(final, "estimators_", [])
-    powers = set()
-    for member in inner:  # a mean of positive members is positive too
-        powers.add(_declared_power(split_pipeline(member)[1], prediction))
-        if None in powers:
-            return None
-    return min(filter(None, powers), default=None)
+            takes_zero = np.isfinite(_transform(final.transformer_, np.zeros(1))).all()
+            return _FOR_COUNTS if takes_zero and prediction.min() < 1 else _FOR_AMOUNTS
+        members = [final.regressor_] if prediction.min() >= 0 else []
+    # A mean of positive members is positive too.
+    families = {_declared_family(split_pipeline(member)[1], prediction) for member in members}
+    if not families or None in families:
+        return None
+    return _FOR_COUNTS if _FOR_COUNTS in families else _FOR_AMOUNTS
 
 
 def _is_like_a_logarithm(transformer: Model, prediction: Array) -> bool:

@@ -25,6 +25,8 @@ class Steps(NamedTuple):
 
 
 SHORT_STEPS = Steps()
+# So far from both rows that a model's memory of their labels has faded.
+HALFWAY = Steps(least=0.5, most=0.5, spread=0.5, category_swaps=0.5)
 
 
 def near(

@@ -41,6 +41,7 @@ def make_rows(
     teacher: Teacher | None,
     rng: np.random.Generator,
     family: Family | None = None,
+    steps: synthetic.Steps = synthetic.SHORT_STEPS,
 ) -> BinnedRows:
     """The rows of X with `prediction` as their target, and synthetic ones if there is a teacher.
 
@@ -60,7 +61,7 @@ def make_rows(
     n_real = int(weighted.sum())
     if teacher is not None:
         n = min(_SYNTHETIC_ROWS, _MAX_SYNTHETIC_PER_ROW * n_real, _MAX_TARGETS // targets.shape[1])
-        new, starts = synthesise(X[weighted], helper, columns.categorical, n, rng)
+        new, starts = synthesise(X[weighted], helper, columns.categorical, n, rng, steps)
         taught = (ask(teacher, new).reshape(len(new), -1) - centre) / scale
         bins = np.hstack([bins, binning.transform(_usable_part(new, columns))])
         targets = np.vstack([targets, taught])
@@ -136,7 +137,7 @@ def synthesise(
     categorical: Collection[int],
     n: int,
     rng: np.random.Generator,
-    steps: synthetic.Steps = synthetic.SHORT_STEPS,
+    steps: synthetic.Steps,
 ) -> tuple[Array, Array]:
     """Up to `n` rows near those of X, and the row that each starts from."""
     finite = X.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
