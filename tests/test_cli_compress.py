@@ -99,6 +99,26 @@ def test_a_regressor_without_names_on_held_out_and_test_rows(table, tmp_path, ca
     assert "--drop" in capsys.readouterr().err
 
 
+def test_a_file_without_labels_and_the_flags_of_the_two_jobs(table, tmp_path, capsys):
+    X, y = table
+    save("m.txt", X, y)
+    typed = X.astype({"plan": "category"})
+    X.to_csv("bare.csv", index=False)
+    assert compress("m.txt bare.csv --max-leaves 6 --out m.h --test bare.csv") == 0
+    out = capsys.readouterr().out
+    changed = np.mean(
+        (run(tmp_path / "m.h", X)[0] == "1") != (run(tmp_path / "m.txt", typed)[1] > 0.5)
+    )
+    assert "fidelity" in out
+    assert f"changes {changed:.1%} of the decisions" in out
+    assert compress("m.txt bare.csv --use-labels") == 2
+    assert "needs a target column" in capsys.readouterr().err
+    arguments = "m.txt data.csv --target outcome --max-leaves 8 --out m.h --use-labels --falling"
+    assert main(["compress", *arguments.split(), "net income"]) == 0
+    low, high = (run(tmp_path / "m.h", X.assign(**{"net income": v}))[1][:, 1] for v in (-1, 1))
+    assert (high <= low).all()
+
+
 def test_text_among_numbers_is_refused_with_its_line(table, capsys):
     save("m.joblib", *table)
     rows = pd.read_csv("data.csv", dtype=str, keep_default_na=False).rename(columns=str.upper)

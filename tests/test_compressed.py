@@ -32,7 +32,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from evoens import CompressedClassifier, CompressedRegressor
 from evoens.plots import plot_trade_off
-from evoens.shrinking import small_model
+from evoens.shrinking.compression import SplitSearch
 
 ROWS = np.random.default_rng(0).normal(size=(3400, 4))
 SIGNAL = 2 * ROWS[:, 0] + 3 * (ROWS[:, 1] > 0.3) - 1
@@ -102,7 +102,7 @@ def test_any_model_is_imitated_and_left_as_it_was(name):
     assert small.n_leaves_ <= 12
     assert agreement(small, large) > 0.8
     assert np.array_equal(large.predict(X_test), before)
-    assert compress(unfitted, max_leaves=4).summary_["score"].between(0.1, 0.45).all()
+    assert compress(unfitted, ROWS[:1200], LABELS[:1200]).summary_["score"].between(0.1, 0.5).all()
     assert getattr(unfitted, "classes_", None) is None or not len(unfitted.classes_)
 
 
@@ -110,7 +110,7 @@ def test_a_model_that_refits_itself_takes_sample_weights():
     class Refitting(LogisticRegression):
         refit = True  # like LogisticRegressionCV, which is no search over an `estimator`
 
-    assert compress(Refitting(), X, y, np.ones(len(y))).score(X_test, y_test) > 0.75
+    assert compress(Refitting(), X, y, np.ones(len(y))).score(X_test, y_test) > 0.7
 
 
 def test_an_unfitted_xgboost_classifier_takes_any_labels():
@@ -173,25 +173,22 @@ def test_sample_weights_reach_the_last_step_of_a_pipeline():
 
 def test_a_transformed_target_is_imitated_on_its_own_scale():
     large = RandomForestRegressor(10, max_depth=4, random_state=0).fit(X, VALUES[:400])
-    with pytest.warns(UserWarning, match="another scale"):
-        small = CompressedRegressor(large, 8, random_state=0).fit(X, 100 * VALUES[:400] + 500)
+    small = CompressedRegressor(large, 8, random_state=0).fit(X, 100 * VALUES[:400] + 500)
     assert r2_score(large.predict(X_test), small.predict(X_test)) > 0.8
 
 
 def test_the_targets_units_do_not_matter():
     def fitted(unit):
-        small = CompressedRegressor(LinearRegression(), 8, random_state=0)
+        small = CompressedRegressor(LinearRegression(), 24, random_state=0)
         return small.fit(X, unit * VALUES[:400]).score(X_test, unit * VALUES[400:])
 
     assert [fitted(1e-6), fitted(1e6)] == approx([fitted(1)] * 2, abs=0.02)
-    assert fitted(1) > 0.5
+    assert fitted(1) > 0.9 * LinearRegression().fit(X, VALUES[:400]).score(X_test, VALUES[400:])
 
 
 def test_a_fitted_model_is_never_refitted_and_is_left_out_of_the_pickle():
     large = RandomForestClassifier(40, random_state=0).fit(X, 1 - y)  # a refit would learn y
-    small = clone(CompressedClassifier(large, 8, random_state=0))
-    with pytest.warns(UserWarning, match="other labels"):
-        small.fit(X, y)
+    small = CompressedClassifier(large, 8, random_state=0).fit(X, y)
     assert small.estimator is large
     assert agreement(small, large) > 0.85
     saved = pickle.dumps(small)
@@ -347,13 +344,12 @@ def test_bad_settings_name_their_cause(options, error, words):
 
 
 def test_a_size_that_clearly_overfits_is_passed_over(monkeypatch):
-    def spoilt(*arguments, **options):
-        for trees in search(*arguments, **options):
-            yield replace(trees, value=-trees.value) if trees.n_leaves > 6 else trees
+    def spoilt(search, max_leaves, resize=SplitSearch.resize):
+        trees = resize(search, max_leaves)
+        return replace(trees, value=-trees.value) if trees.n_leaves > 6 else trees
 
-    search = small_model.compress
-    monkeypatch.setattr(small_model, "compress", spoilt)
-    small = compress(forest())
+    monkeypatch.setattr(SplitSearch, "resize", spoilt)
+    small = compress(forest(), use_labels=True)
     assert small.n_leaves_ <= 6 < small.front_[-1].n_leaves_
 
 

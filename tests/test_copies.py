@@ -109,7 +109,7 @@ def test_a_tolerance_in_fidelity_or_against_the_models_own_decisions():
     distances = np.square(small.predict_proba(X_test) - large.predict_proba(X_test)).sum(axis=1)
     assert 0.007 < distances.mean() <= 0.02
     small = classifier(large, None, tolerance=0.1, metric="accuracy").fit(X)
-    assert 0.9 <= small.score(X_test, large.predict(X_test)) < 0.97
+    assert small.score(X_test, large.predict(X_test)) == approx(0.92, abs=0.03)
 
 
 def rankers():

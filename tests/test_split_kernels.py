@@ -7,19 +7,21 @@ import pytest
 from pytest import approx
 from scipy.optimize import minimize
 from scipy.special import log_softmax
-from sklearn.linear_model import Ridge
+from sklearn.isotonic import isotonic_regression
+from sklearn.linear_model import Ridge, TweedieRegressor
 
+from evoens.models.families import LogLink
 from evoens.models.tree_sum import TreeSum
-from evoens.trees import binned_tree, sum_edits, sum_genome, sum_variation
+from evoens.trees import binned_tree, monotone, sum_edits, sum_genome, sum_variation
 from evoens.trees import split_kernels as kernels
 from evoens.trees.binning import even_step
 from evoens.trees.sum_fit import SumFit
-from evoens.trees.teaching import make_rows
+from evoens.trees.teaching import Columns, make_rows
 
 N = 300
 
 
-def make(n_classes=0, seed=0):
+def make(n_classes=0, seed=0, directions=None, family=None):
     """Columns of numbers, numbers with gaps, and categories with gaps; and a fit of 14 leaves."""
     rng = np.random.default_rng(seed)
     X = rng.integers(0, 5, (N, 3)).astype(float)
@@ -27,7 +29,10 @@ def make(n_classes=0, seed=0):
     X[:, 1:][rng.random((N, 2)) < 0.15] = np.nan
     logits = signal[:, None] * np.arange(n_classes) / 2 + rng.normal(size=(N, n_classes))
     target = np.exp(log_softmax(logits, axis=1)) if n_classes else signal
-    rows = make_rows(X, target, rng.uniform(0.5, 2, N), [2], None, rng)
+    target = np.exp(target / 2) if family else target
+    rows = make_rows(
+        X, target, rng.uniform(0.5, 2, N), Columns([2], None, directions), None, rng, family
+    )
     return X, sum_variation.sample(rows, 14, rng), rng
 
 
@@ -173,6 +178,37 @@ def test_a_refit_is_ridge_regression_on_the_leaves():
     assert fit.scores[0] == approx(ridge.predict(design), abs=1e-3)
 
 
+@pytest.mark.parametrize("power", [0, 1, 1.5, 2])
+def test_a_refit_under_a_log_link_is_scikit_learns_tweedie_regression(power):
+    X, fit, _ = make(family=LogLink(power))
+    for _ in range(30):
+        fit.refit(0, list(fit.trees))
+    design, rows = design_of(fit, 0), fit.rows
+    glm = TweedieRegressor(power=power, alpha=rows.ridge / rows.weights.sum(), link="log", tol=1e-8)
+    glm.set_params(max_iter=2000).fit(design, rows.targets[0].astype(float), rows.weights)
+    expected = rows.scale * glm.predict(design)
+    assert sum_genome.to_tree_sum(fit).predict(X) == approx(expected, rel=0.02)
+
+
+def test_putting_a_chain_in_order_is_isotonic_regression():
+    values, weights = np.random.default_rng(0).uniform(0.5, 2, (2, 12))
+    pairs = np.column_stack([np.arange(11), np.arange(1, 12)])
+    ordered = monotone.nearest_in_order(values, pairs, np.diag(np.sqrt(weights)))
+    assert ordered == approx(isotonic_regression(values, sample_weight=weights))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_mutants_stay_monotone_on_every_possible_row(n_classes):
+    _, fit, rng = make(n_classes, directions={0: 1, 1: -1})
+    grid = np.array(list(product(range(5), *[[*range(5), np.nan]] * 2)))
+    for size in rng.integers(2, 30, 60):
+        fit = sum_variation.mutate(fit, size, rng)
+        scores = sum_genome.to_tree_sum(fit).decision_function(grid).reshape(5, 6, 6)
+        assert (np.diff(scores, axis=0) >= 0).all()
+        assert (np.diff(scores[:, :5], axis=1) <= 0).all()
+        assert size < 10 or np.ptp(scores, axis=0).max() > 0
+
+
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_refits_reach_the_least_log_loss(n_classes):
     _, fit, rng = make(n_classes)
@@ -221,7 +257,7 @@ def test_bins_find_a_sharp_edge_and_group_many_categories():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.exponential(size=3000), rng.integers(0, 200, 3000)])
     y = 3.0 * (X[:, 0] > 3.21) + (X[:, 1] % 2)
-    fit = SumFit.constant(make_rows(X, y, np.ones(3000), [1], None, rng))
+    fit = SumFit.constant(make_rows(X, y, np.ones(3000), Columns([1]), None, rng))
     sum_edits.grow_greedily(fit, 4, rng)
     assert fit.rows.bins.max() < kernels.N_BINS
     model = sum_genome.to_tree_sum(fit)
@@ -233,7 +269,7 @@ def test_the_telling_column_of_a_wide_table_is_kept():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 3000))
     X[:5, :10], X[:, 10] = np.nan, np.nan
-    binning = make_rows(X, X[:, 2500], np.ones(60), [], None, rng).binning
+    binning = make_rows(X, X[:, 2500], np.ones(60), Columns(), None, rng).binning
     assert len(binning.columns) == 128
     assert 2500 in [bins.column for bins in binning.columns]
 

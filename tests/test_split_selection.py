@@ -1,8 +1,9 @@
 """SplitSelection as a problem, and the compression search that is built on it."""
 
 import pickle
-import warnings
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,24 +11,41 @@ import pytest
 from pytest import approx
 from sklearn.datasets import load_iris, make_classification, make_friedman1
 from sklearn.ensemble import (
-    GradientBoostingRegressor,
     HistGradientBoostingClassifier,
     RandomForestClassifier,
 )
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss, recall_score, roc_auc_score
 
-from evoens import NSGA2, CompressedRegressor, Constraint, Objective, OnePlusOne, search
+from evoens import (
+    NSGA2,
+    CompressedClassifier,
+    CompressedRegressor,
+    Constraint,
+    Objective,
+    OnePlusOne,
+    search,
+)
 from evoens.problems import SplitSelection, check_problem
-from evoens.shrinking.compression import compress, leaf_budgets
-from evoens.shrinking.compression_rows import thin
+from evoens.shrinking import compression
+from evoens.shrinking.compression import SplitSearch, leaf_budgets
+from evoens.shrinking.compression_rows import CompressionRows, thin
+from evoens.trees.teaching import Columns
 
 X2, Y2 = make_classification(300, 6, n_informative=4, random_state=0)
 XR, YR = make_friedman1(300, 5, random_state=0)
 
 
-def last(*arguments, **options):
-    return list(compress(*arguments, random_state=0, **options))[-1]
+def compress(X, teacher, sizes, categorical=()):
+    rng = np.random.default_rng(0)
+    splits = SplitSearch(
+        CompressionRows(X, np.ones(len(X)), teacher, Columns(categorical), rng), rng
+    )
+    return [splits.resize(size) for size in sizes]
+
+
+def without_evolution():
+    return mock.patch.object(compression, "evolve", lambda start, *_: start)
 
 
 @pytest.mark.parametrize(
@@ -126,52 +144,54 @@ def test_a_small_tree_is_recovered_at_any_scale(scale):
         inner = np.where(np.isin(rows[:, 1], [1, 4]), 3.0, 1.0)
         return scale * (100 + np.where(rows[:, 0] > 0.3, -2.0, inner))
 
-    small = last(X, teacher(X), teacher, [2, 3], categorical=[1])
+    small = compress(X, teacher, [2, 3], categorical=[1])[-1]
     assert small.predict(X) / scale == approx(teacher(X) / scale, abs=0.1)
 
 
 def test_sizes_may_fall_and_seeds_repeat():
     teacher = LogisticRegression().fit(X2, Y2).predict_proba
-    first, second = (list(compress(X2, Y2, teacher, [1, 12, 5], random_state=0)) for _ in "ab")
+    first, second = (compress(X2, teacher, [1, 12, 5]) for _ in "ab")
     assert [model.n_leaves for model in first] == [1, 12, 5]
     assert first[1].predict(X2).tolist() == second[1].predict(X2).tolist()
 
 
 def test_rows_of_no_weight_have_no_effect():
-    teacher, weight = LogisticRegression().fit(X2, Y2).predict_proba, np.arange(330) < 300
-    X, y = np.vstack([X2, 5 * X2[:30]]), np.append(Y2, 1 - Y2[:30])
-    weighted = last(X, y, teacher, [8], sample_weight=weight * 1e-9, groups=np.arange(330) // 2)
-    plain = last(X2, Y2, teacher, [8], groups=np.arange(300) // 2)
-    assert weighted.predict(X2) == approx(plain.predict(X2))
+    large, weight = LogisticRegression().fit(X2, Y2), np.arange(330) < 300
+    small = CompressedClassifier(large, 8, use_labels=True, random_state=0)
+    first, second = (
+        small.fit(
+            np.vstack([X2, factor * X2[:30]]), np.append(Y2, Y2[:30] ^ flip), unit * weight
+        ).predict_proba(X2)
+        for factor, flip, unit in ((1, 0, 1), (5, 1, 1e-9))
+    )
+    assert first == approx(second)
 
 
 def test_weights_and_unlabelled_rows_say_where_to_imitate():
     X = np.linspace(0, 2, 200)[:, None]
+    large = SimpleNamespace(predict=lambda rows: np.sin(6 * rows[:, 0]))
 
-    def teacher(rows):
-        return np.sin(6 * rows[:, 0])
+    def error_above_one(leaves, rows, **options):
+        small = CompressedRegressor(large, leaves, random_state=0).fit(rows, **options)
+        return np.mean((small.predict(X[100:]) - large.predict(X[100:])) ** 2)
 
-    def error_above_one(small):
-        return np.mean((small.predict(X[100:]) - teacher(X[100:])) ** 2)
-
-    assert error_above_one(last(X[:100], None, teacher, [12])) > 0.3
-    assert error_above_one(last(X[:100], None, teacher, [12], unlabelled=X[100:])) < 0.1
-    weighted = last(X, None, teacher, [6], sample_weight=np.repeat([1, 1000], 100))
-    assert error_above_one(weighted) < 0.6 * error_above_one(last(X, None, teacher, [6]))
+    assert error_above_one(12, X[:100]) > 0.3
+    assert error_above_one(12, X[:100], unlabelled=X[100:]) < 0.1
+    weighted = error_above_one(6, X, sample_weight=np.repeat([1, 1000], 100))
+    assert weighted < 0.6 * error_above_one(6, X)
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 7, 300])
 @pytest.mark.parametrize("answer", [5.0, [1.0, 0.0], [0.2, 0.8, 0.0]])
 def test_a_constant_model_gives_a_constant(n_rows, answer):
     X = np.column_stack([X2[:n_rows, 0], np.ones(n_rows), np.full(n_rows, np.nan)])
-    y = np.full(n_rows, answer if np.ndim(answer) == 0 else np.argmax(answer))
-    small = last(X, y, lambda rows: np.array([answer] * len(rows)), [1, 4], categorical=[1, 2])
+    small = compress(X, lambda rows: np.array([answer] * len(rows)), [1, 4], [1, 2])[-1]
     assert small.predict(X)[0] == approx(answer, abs=0.1 if n_rows == 300 else 1e-3)
 
 
 def test_a_teacher_that_gives_nan_is_refused():
     with pytest.raises(ValueError, match="NaN"):
-        last(XR, YR, lambda rows: np.full(len(rows), np.nan), [4])
+        compress(XR, lambda rows: np.full(len(rows), np.nan), [4])
 
 
 def test_evolution_beats_its_greedy_start():
@@ -182,52 +202,41 @@ def test_evolution_beats_its_greedy_start():
             10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + x[:, 3:] @ [10, 5]
         )
 
-    evolved, greedy = (
-        np.mean(
-            (last(X[:1500], None, teacher, leaf_budgets(32), evolve=evolve).predict(X) - y) ** 2
-        )
-        for evolve in (True, False)
-    )
-    assert evolved < 0.9 * greedy
+    def error():
+        return np.mean((compress(X[:1500], teacher, leaf_budgets(32))[-1].predict(X) - y) ** 2)
+
+    evolved = error()
+    with without_evolution():
+        assert evolved < 0.9 * error()
 
 
 def test_labels_mend_a_timid_forest():
     X, y = make_classification(4000, 20, n_informative=4, flip_y=0, random_state=1)
     forest = RandomForestClassifier(30, max_features=1, random_state=0).fit(X[:1000], y[:1000])
-    with_labels, without = (
-        log_loss(
-            y[1000:],
-            last(X[:1000], labels, forest.predict_proba, [32], evolve=False).predict(X[1000:]),
-        )
-        for labels in (y[:1000], None)
-    )
-    assert with_labels < 0.9 * without
+
+    def loss(use_labels):
+        small = CompressedClassifier(forest, 32, use_labels=use_labels, random_state=0)
+        return log_loss(y[1000:], small.fit(X[:1000], y[:1000]).predict_proba(X[1000:]))
+
+    with without_evolution():
+        assert loss(True) < 0.9 * loss(False)
 
 
 @pytest.mark.parametrize(
     "model",
     [
         LogisticRegression(class_weight="balanced"),
-        HistGradientBoostingClassifier(class_weight={0: 1, 1: 30}, max_iter=40, max_depth=4),
+        HistGradientBoostingClassifier(class_weight={0: 1, 1: 30}, max_iter=40, random_state=0),
     ],
 )
-def test_labels_do_not_undo_class_weights(model):
-    X, y = make_classification(6000, 8, weights=[0.92], class_sep=0.6, random_state=0)
+def test_a_copy_predicts_a_weighted_class_as_often_as_the_model(model):
+    X, y = make_classification(9000, 8, weights=[0.92], class_sep=0.6, random_state=0)
     model.fit(X[:1500], y[:1500])
-    small = last(X[:1500], y[:1500], model.predict_proba, [32], evolve=False)
-    recall = recall_score(y[1500:], small.predict(X[1500:]).argmax(axis=1))
-    assert recall == approx(recall_score(y[1500:], model.predict(X[1500:])), abs=0.1)
-
-
-def test_a_cautious_regressor_is_not_taken_for_one_on_another_scale():
-    def timid(rows):
-        return XR[:, 0].mean() + (rows[:, 0] - XR[:, 0].mean()) / 10
-
-    with pytest.warns(UserWarning, match="another scale"):
-        small = last(XR, XR[:, 0], timid, [8], evolve=False)
-    assert small.predict(XR) == approx(timid(XR), abs=0.02)
-    with warnings.catch_warnings(action="error"):
-        CompressedRegressor(GradientBoostingRegressor(n_estimators=1), 2).fit(XR, XR[:, 0])
+    with without_evolution():
+        small = CompressedClassifier(model, 32, random_state=0).fit(X[:1500], y[:1500])
+    before, after = model.predict(X[1500:]), small.predict(X[1500:])
+    assert after.mean() == approx(before.mean(), rel=0.2)
+    assert recall_score(y[1500:], after) == approx(recall_score(y[1500:], before), abs=0.1)
 
 
 def test_thinned_rows_stand_for_all():

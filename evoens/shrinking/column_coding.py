@@ -1,7 +1,7 @@
 """One column of a user's table as the float32 numbers that a search reads, and back."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,9 @@ from evoens._types import Array
 from evoens.models.export_lightgbm import NEARLY_ZERO
 from evoens.models.table_model import numbers_of
 from evoens.models.tree_sum import in_float32
+from evoens.trees.binning import as_float32
+
+Cells: TypeAlias = Any  # an array of NumPy or pandas
 
 _FEW_VALUES = 64  # a column is cut into no more bins than this
 _MIN_CATEGORY_ROWS = 5
@@ -39,7 +42,9 @@ class NumberColumn:
         self._distinct = np.unique(numbers[~np.isnan(numbers)]) if ranked else None
         self.values = self.code(numbers)
         seen, rows = np.unique(self.values, return_index=True)
-        self.known, self._rows = seen[~np.isnan(seen)], rows  # NaN is sorted last
+        self.known = seen[~np.isnan(seen)]
+        self._keys = as_float32(self.known)  # as synthetic rows have infinity
+        self._cells, self._numbers = raw.array.take(rows), numbers[rows]  # NaN is sorted last
         self.has_gaps = len(self.known) < len(seen)
         self.is_continuous = not ranked and len(self.known) > _FEW_VALUES
 
@@ -59,19 +64,20 @@ class NumberColumn:
     def unranked(self) -> "NumberColumn":
         return NumberColumn(self._raw, numbers_of(self._raw))
 
-    def to_raw(self, values: Array, vary: bool) -> pd.Series:
+    def to_raw(self, values: Array, vary: bool) -> Cells:
         """Real cells with these values, or else the values, in the column's dtype if it fits."""
-        places = np.searchsorted(self.known, values)
-        is_real = np.append(self.known, np.nan)[places] == values
+        values = as_float32(values)
+        places = np.searchsorted(self._keys, values).clip(max=len(self._numbers) - 1)
+        places[np.isnan(values)] = len(self._numbers) - 1
+        is_real = np.append(self._keys, np.nan)[places] == values
         is_real |= np.isnan(values) & self.has_gaps
-        cells = self._raw.take(self._rows.take(places, mode="clip"))
         if is_real.all():
-            return cells
-        numbers = pd.Series(np.where(is_real, numbers_of(cells), values))
-        if cells.dtype.kind in "fO":
-            return numbers.astype(cells.dtype)
-        is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
-        return numbers.astype(np.int64) if is_whole else numbers
+            return self._cells.take(places)
+        numbers, dtype = np.where(is_real, self._numbers[places], values), self._raw.dtype
+        if dtype.kind not in "fO":
+            is_whole = ((numbers == numbers.round()) & (np.abs(numbers) < 2**53)).all()
+            dtype = np.dtype(np.int64 if is_whole else float)
+        return numbers.astype(dtype) if isinstance(dtype, np.dtype) else pd.array(numbers, dtype)
 
     def to_split(self, threshold: float, missing_left: bool) -> Split:
         if not np.isnan(self.gap):
@@ -116,7 +122,7 @@ class CategoryColumn:
     def with_stand_ins(self, values: Array) -> Array:
         return np.select([np.isnan(values), values >= self.rare], [self.gap, self.unseen], values)
 
-    def to_raw(self, values: Array, vary: bool) -> pd.Series:
+    def to_raw(self, values: Array, vary: bool) -> Cells:
         """Real or made-up cells with these values. Unless they `vary`, rare ones are alike."""
         is_rare, is_gap = values == self.rare, np.isnan(values)
         rows = np.append(self._rows, 0)[np.searchsorted(self.known, values)]
@@ -127,7 +133,7 @@ class CategoryColumn:
             cells = _with_cell(cells, is_novel, self._unseen_cell())
         if not self.has_gaps and is_gap.any():
             cells = _with_cell(cells, is_gap, np.nan)
-        return cells
+        return cells.array
 
     def to_split(self, goes_left: Array, missing_left: bool) -> Split:
         """From the side of each value from 0 to `novel`. Unseen categories can only go right."""

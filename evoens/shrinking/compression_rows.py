@@ -7,8 +7,8 @@ import numpy as np
 
 from evoens._types import Array
 from evoens.models.families import Family
-from evoens.shrinking.compression_labels import Advice, consult_labels, probabilities_of, sharpened
 from evoens.shrinking.call_rates import offsets_for_rates
+from evoens.shrinking.compression_labels import Advice, consult_labels, probabilities_of, sharpened
 from evoens.shrinking.link_choice import with_better_link
 from evoens.shrinking.probing import Absence
 from evoens.trees.binned_rows import BinnedRows

@@ -15,12 +15,13 @@ from evoens.trees.teaching import Teacher
 
 Absence: TypeAlias = tuple[int, float]  # a column, and NaN for a gap or the code of the unseen
 
-_SCRAMBLED_ROWS = 4000
+_SCRAMBLED_ROWS, _SCRAMBLED_CELLS = 4000, 2**20
 _ROUNDS = 12  # of looking for columns that matter; any that is left matters very seldom
 _FIRST_WALKS = 24
 _WALKED_ROWS = 2000  # in each round
 _MAX_CELLS = 2**23  # in one question
 _SCALE_ROWS = 200
+_STAGE_CELLS, _FEWEST_ROWS = 2**24, 8  # so that a wide table is probed on fewer rows
 _ROUNDING = 1e-6  # of the predictions' spread
 _SWEEPS = ((2, 8), (24, 12), (250, 16))  # rows, and values in each; most columns fail the first
 _MAX_REVERSAL = 1e-4  # of a monotone column's whole effect, for rounding
@@ -38,7 +39,7 @@ class Prober:
         self, matrix: Array, known: Sequence[Array], teacher: Teacher, rng: np.random.Generator
     ) -> None:
         self._known, self._teacher, self._rng = known, teacher, rng
-        n_rows = int(np.clip(_MAX_CELLS // max(matrix.shape[1], 1), 250, _SCRAMBLED_ROWS))
+        n_rows = int(np.clip(_SCRAMBLED_CELLS // max(matrix.shape[1], 1), 250, _SCRAMBLED_ROWS))
         self._rows = matrix[np.resize(rng.permutation(len(matrix)), n_rows)]
         some = self._ask(self._rows[:_SCALE_ROWS])
         self._rounding = _ROUNDING * some.std(axis=0).max() + 1e-12 * np.abs(some).max()
@@ -50,7 +51,8 @@ class Prober:
         A column must move at least the share `least_affected` of the rows.
         """
         found = {column: 0 for column in columns if len(self._known[column]) > 1}
-        for n_rows, n_values in _SWEEPS:
+        for most_rows, n_values in _SWEEPS:
+            n_rows = self._affordable(most_rows, n_values * len(found))
             sweeps = [self._sweep(column, n_rows, n_values) for column in found]
             for column, output in zip(list(found), self._ask_each(sweeps), strict=True):
                 steps = np.diff(output[:, -1].reshape(n_rows, -1))
@@ -70,7 +72,8 @@ class Prober:
     def stand_ins(self, candidates: Mapping[Absence, Sequence[float]]) -> dict[Absence, float]:
         """For each absence that the model treats just like one of its candidates, that value."""
         left = {absence: list(values) for absence, values in candidates.items() if values}
-        for n_rows in _STAND_IN_ROWS:
+        for most_rows in _STAND_IN_ROWS:
+            n_rows = self._affordable(most_rows, sum(2 + len(values) for values in left.values()))
             blocks = [
                 np.vstack([rows, *(_with(rows, column, value) for value in (absent, *values))])
                 for (column, absent), values in left.items()
@@ -101,7 +104,7 @@ class Prober:
             scrambled = rows.copy()
             for column in doubted:
                 scrambled[:, column] = self._rng.choice(distinct[column], len(rows))
-            n_walks = max(1, min(_WALKED_ROWS, len(rows)) // (len(doubted) + 1))
+            n_walks = max(1, _WALKED_ROWS // (len(doubted) + 1))
             if attempt:  # the first round will do with any rows
                 changed = np.flatnonzero(self._differ(self._ask(scrambled), self._prediction))
             else:
@@ -118,6 +121,10 @@ class Prober:
             if not len(doubted):
                 break
         return dict(sorted(witnesses.items()))
+
+    def _affordable(self, most_rows: int, variants_of_each: int) -> int:
+        cells_each = max(variants_of_each * self._rows.shape[1], 1)
+        return min(most_rows, max(_FEWEST_ROWS, _STAGE_CELLS // cells_each))
 
     def _sweep(self, column: int, n_rows: int, n_values: int) -> Array:
         """Each of some rows with rising values in one column, from its lowest to its highest."""

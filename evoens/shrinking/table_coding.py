@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
+from pandas.api.types import infer_dtype, is_object_dtype
 from scipy import sparse
 
 from evoens._checks import check_memory
@@ -80,27 +80,34 @@ class TableCoding:
         the real ones in turn, and otherwise always the same.
         """
         X, first_row = self.table, np.zeros(len(matrix), dtype=int)
+        if sparse.issparse(X):
+            return self._to_sparse(matrix, vary)
         made = {
             position: column.to_raw(values, vary)
             for position, column, values in zip(self.read, self.columns, matrix.T, strict=True)
         }
-        if sparse.issparse(X):
-            found = sparse.coo_array(np.column_stack(list(made.values())))
-            places = found.row, np.array(self.read, dtype=np.int32)[found.col]
-            dtype = X.dtype if (found.data % 1 == 0).all() else np.result_type(X.dtype, np.float32)
-            return type(X)((found.data.astype(dtype), places), shape=(len(matrix), X.shape[1]))
         if isinstance(X, np.ndarray):
-            arrays = {position: cells.to_numpy() for position, cells in made.items()}
+            arrays = {position: np.asarray(cells) for position, cells in made.items()}
             table = X[first_row].astype(np.result_type(X, *{a.dtype for a in arrays.values()}))
             for position, values in arrays.items():
                 table[:, position] = values
             return table
-        columns = [
-            made[position] if position in made else real.take(first_row)
-            for position, (_, real) in enumerate(X.items())
-        ]
-        by_position = {i: cells.reset_index(drop=True) for i, cells in enumerate(columns)}
-        return pd.DataFrame(by_position).set_axis(X.columns, axis=1)
+        columns = {}
+        for position, dtype in enumerate(X.dtypes):
+            cells = made[position] if position in made else X.iloc[first_row, position].array
+            # Without being told, pandas would turn objects into its dtype for text.
+            columns[position] = pd.Series(cells, dtype=object) if is_object_dtype(dtype) else cells
+        return pd.DataFrame(columns).set_axis(X.columns, axis=1)
+
+    def _to_sparse(self, matrix: Array, vary: bool) -> Table:
+        X, numbers = self.table, matrix.astype(float)
+        for place, column in enumerate(self.columns):
+            if isinstance(column, CategoryColumn) or column.is_ranked:
+                numbers[:, place] = column.to_raw(matrix[:, place], vary)
+        found = sparse.coo_array(numbers)
+        places = found.row, np.array(self.read, dtype=np.int32)[found.col]
+        dtype = X.dtype if (found.data % 1 == 0).all() else np.result_type(X.dtype, np.float32)
+        return type(X)((found.data.astype(dtype), places), shape=(len(matrix), X.shape[1]))
 
     def fold(self, trees: TreeSum, usable: Collection[int]) -> TableModel:
         """A model that gives for the user's own columns what these trees give for the matrix.

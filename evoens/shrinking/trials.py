@@ -69,20 +69,31 @@ def set_up_judging(
     model: Model, large: LargeModel, rows: Rows, question: Question, seed: int
 ) -> Judging:
     """Judge by the labels if they can, and otherwise by the large model's own predictions."""
-    rng, metric = np.random.default_rng(seed), question.metric
+    metric = question.metric
     if metric is None or rows.y is None or (ranks(large.final) and not question.metric_given):
-        return _by_own_output(large, rows, question, rng)
+        judging = _by_own_output(large, rows, question, np.random.default_rng(seed))
+    else:
+        judging = _by_labels(model, large, rows, question, metric, seed)
+    if question.tolerance is not None and judging.scored_on == "training":
+        warn(f"The tolerance is judged on the training rows, so it may not hold. {judging.note}")
+    return judging
+
+
+def _by_labels(
+    model: Model, large: LargeModel, rows: Rows, question: Question, metric: Metric, seed: int
+) -> Judging:
+    """By a trial, or failing that on the training rows, unless a copy's size would hang on them."""
+    rng = np.random.default_rng(seed)
     judges_a_copy = question.copies and question.tolerance is not None
     try:
         model_for, note = _source_of_trial_model(model, large, question, seed)
         judging = _by_trial(model_for, rows, question.task, metric, rng)._replace(note=note)
     except NoTrialError as reason:
         judging = _by_own_output(large, rows, question._replace(metric=None), rng)
-        if judges_a_copy and not question.metric_given:
-            return judging
-        scorer = Scorer(large, _rows_to_score(rows, question.task, rng), metric)
-        note = _TOO_FEW if judging.scored_on == "training" else str(reason)
-        judging = judging._replace(judge=scorer, scored_on="training", note=note)
+        if question.metric_given or not judges_a_copy:
+            scorer = Scorer(large, _rows_to_score(rows, question.task, rng), metric)
+            note = judging.note or str(reason)
+            judging = judging._replace(judge=scorer, scored_on="training", note=note)
     if judges_a_copy and isinstance(judging.judge, Scorer) and not judging.judge.can_judge:
         warn(
             f"The large model's {metric.name} is no better than a constant's, so y cannot judge "
@@ -90,8 +101,6 @@ def set_up_judging(
             "judged against its own predictions instead."
         )
         return _by_own_output(large, rows, question, rng)
-    if question.tolerance is not None and judging.scored_on == "training":
-        warn(f"The tolerance is judged on the training rows, so it may not hold. {judging.note}")
     return judging
 
 
@@ -103,6 +112,7 @@ def _by_own_output(
     strata = np.zeros(n_rows)
     if large.classes is not None and n_rows <= _MOST_STRATIFIED:
         strata = large.predict(rows.X).argmax(axis=1)  # so that the search keeps every class
+    strata = np.where(rows.weights > 0, strata, np.inf)  # drawn last, so they change no draw
     unused = hold_out(strata, rng, rows.groups, min(_UNUSED_SHARE, _MOST_UNUSED / n_rows))
     scored, scored_on, note = rows, "training", _TOO_FEW
     if _is_enough(unused, rows):
