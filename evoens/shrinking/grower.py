@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
-from evoens._types import Array, Model, Table
+from evoens._types import Array, Table
 from evoens.models.families import Family, LogLink
 from evoens.shrinking.absences import settle_absences
 from evoens.shrinking.compression import SplitSearch
@@ -17,11 +17,11 @@ from evoens.shrinking.compression_rows import CompressionRows, thin
 from evoens.shrinking.guarantees import describe_columns, keep_apart_what_the_model_does
 from evoens.shrinking.label_forest import better_teacher
 from evoens.shrinking.large_model import LargeModel
-from evoens.shrinking.probing import Prober
-from evoens.shrinking.reading import choose_reading
+from evoens.shrinking.probing import Absence, Prober
+from evoens.shrinking.reading import Reading, choose_reading
 from evoens.shrinking.small_model import Rows, SmallModel
 from evoens.trees.synthetic import HALFWAY, SHORT_STEPS
-from evoens.trees.teaching import Teacher
+from evoens.trees.teaching import Columns, Teacher
 
 _MAX_REAL_ROWS = 100_000  # labelled ones, and as many unlabelled
 _MAX_REAL_CELLS = 2**25
@@ -43,61 +43,57 @@ class Grower:
     def __init__(
         self, large: LargeModel, rows: Rows, unlabelled: Table | None, brief: Brief, seed: int
     ) -> None:
-        rng, self._large = np.random.default_rng(seed), large
+        rng = np.random.default_rng(seed)
         labels = None if brief.copies or rows.y is None else large.encode(rows.y)
         most = _count_real_rows(rows.X)
         kept, weights = _choose_real_rows(large, rows, labels, most, rng)
+        reading, columns, absences = _study_columns(large, rows.X, kept, brief, rng)
 
-        needs_raw = "monotonic_cst" if any(brief.directions.values()) else ""
-        reading = choose_reading(large, rows.X, kept, "a file" if brief.for_file else needs_raw)
-        if brief.copies:
-            keep_apart_what_the_model_does(reading)
-        coding = reading.coding
-        prober = Prober(
-            coding.matrix, [column.known for column in coding.columns], reading.ask, rng
-        )
-        given = brief.directions if reading.preprocessing is None else {}
-        columns = describe_columns(large, reading, prober, given, brief.copies, rng)
-        absences = settle_absences(reading, prober, columns, teach=brief.copies)
-
-        matrix = coding.matrix
+        matrix = reading.coding.matrix
         if unlabelled is not None:
             more = reading.to_matrix(unlabelled)
             matrix = np.vstack([matrix, more[rng.permutation(len(more))[:most]]])
-        self._needs_finite = (
-            large.preprocessing is None
-            and not coding.categories
-            and _refuses_gaps(large.final)
-            and bool(np.isfinite(matrix).all())
-        )
-        matrix = coding.with_stand_ins(matrix)
+        self._needs_finite = _refuses_gaps(large, reading) and bool(np.isfinite(matrix).all())
+        matrix = reading.coding.with_stand_ins(matrix)
+
         teacher: Teacher = partial(reading.ask, vary=True)
-        family = large.family
         if labels is not None and brief.model_given:
             teacher = better_teacher(teacher, matrix[: len(kept)], labels[kept], weights, rng)
-        if isinstance(family, LogLink):
-            teacher, family = _for_log_link(teacher, family, labels)
-        weights = np.append(weights, np.ones(len(matrix) - len(kept)))
+        teacher, family = _with_family(teacher, large.family, labels)
         copies_decisions = brief.copies and family.classifies
         steps = HALFWAY if copies_decisions else SHORT_STEPS
+        weights = np.append(weights, np.ones(len(matrix) - len(kept)))
         source = CompressionRows(matrix, weights, teacher, columns, rng, family, absences, steps)
         if family == Family() and (labels is None or labels.min() >= 0):
             source.try_log_link(rng)
         if labels is not None:
             source.use_labels(labels[kept], None if rows.groups is None else rows.groups[kept], rng)
-        self._search, self._reading, self._usable = (
-            SplitSearch(source, rng, large.threshold if copies_decisions else None),
-            reading,
-            columns.usable,
-        )
+
+        self._search = SplitSearch(source, rng, large.threshold if copies_decisions else None)
+        self._reading, self._usable, self._classes = reading, columns.usable or (), large.classes
         # Labels recalibrate the probabilities, and so change what a tuned threshold means.
         self._threshold = large.threshold if brief.copies else 0.5
 
     def grow(self, max_leaves: int) -> SmallModel:
         reading = self._reading
-        model = reading.coding.fold(self._search.resize(max_leaves), self._usable or ())
-        model = replace(model, classes=self._large.classes, threshold=self._threshold)
+        model = reading.coding.fold(self._search.resize(max_leaves), self._usable)
+        model = replace(model, classes=self._classes, threshold=self._threshold)
         return SmallModel(model, reading.preprocessing, reading.obstacle, self._needs_finite)
+
+
+def _study_columns(
+    large: LargeModel, X: Table, rows: Array, brief: Brief, rng: np.random.Generator
+) -> tuple[Reading, Columns, list[Absence]]:
+    """Code some rows of X, and ask the large model what it does with each column."""
+    needs_raw = "monotonic_cst" if any(brief.directions.values()) else ""
+    reading = choose_reading(large, X, rows, "a file" if brief.for_file else needs_raw)
+    if brief.copies:
+        keep_apart_what_the_model_does(reading)
+    known = [column.known for column in reading.coding.columns]
+    prober = Prober(reading.coding.matrix, known, reading.ask, rng)
+    given = brief.directions if reading.preprocessing is None else {}
+    columns = describe_columns(large, reading, prober, given, brief.copies, rng)
+    return reading, columns, settle_absences(reading, prober, columns, teach=brief.copies)
 
 
 def _count_real_rows(X: Table) -> int:
@@ -118,10 +114,10 @@ def _choose_real_rows(
     return kept, kept_weights / kept_weights.mean()
 
 
-def _for_log_link(
-    teacher: Teacher, family: LogLink, labels: Array | None
-) -> tuple[Teacher, Family]:
+def _with_family(teacher: Teacher, family: Family, labels: Array | None) -> tuple[Teacher, Family]:
     """A teacher and a family that suit each other. Negative labels rule a log link out."""
+    if not isinstance(family, LogLink):
+        return teacher, family
     if labels is not None and labels.min() < 0:
         return teacher, Family()
     if labels is not None and labels.min() == 0:
@@ -129,8 +125,11 @@ def _for_log_link(
     return lambda rows: teacher(rows).clip(min=0), family  # log(1 + y) lets a model dip below 0
 
 
-def _refuses_gaps(final: Model) -> bool:
+def _refuses_gaps(large: LargeModel, reading: Reading) -> bool:
     """Whether a model says that it takes no NaN. One that holds others often says so wrongly."""
+    final = large.final
+    if large.preprocessing is not None or reading.coding.categories:
+        return False
     if not isinstance(final, BaseEstimator) or get_tags(final).input_tags.allow_nan:
         return False
     return not any(hasattr(part, "fit") for part in final.get_params().values())

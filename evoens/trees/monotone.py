@@ -18,7 +18,7 @@ _ROUNDING = 1e-9
 
 def ordered_leaves(tree: BinnedTree, rows: BinnedRows) -> Array:
     """The (pairs, 2) leaves of which the first may be worth no more than the second."""
-    if rows.directions is None or not rows.directions[tree.feature].any():
+    if rows.directions is None or not rows.directions[tree.feature[tree.splits]].any():
         return np.empty((0, 2), dtype=np.int64)
     binning = rows.binning
     never_missing = ~(binning.has_missing | binning.is_category)
