@@ -141,6 +141,14 @@ def test_a_polars_table():
     assert small.fit(X, y).score(X, y) > 0.85
 
 
+def test_a_polars_table_of_booleans_and_categories():
+    polars = pytest.importorskip("polars")
+    X, y = customers()
+    X = polars.from_pandas(X[["town"]].astype("category").assign(rich=X.income > 50))
+    large = HistGradientBoostingClassifier(max_iter=10).fit(X, y > 0)
+    assert CompressedClassifier(large, 8, random_state=0).fit(X).score(X, large.predict(X)) > 0.9
+
+
 def test_steps_that_mix_columns_are_kept_and_never_silently_left_out_of_a_file(tmp_path):
     X = np.random.default_rng(0).normal(size=(300, 1)) + np.random.default_rng(1).normal(
         size=(300, 4)

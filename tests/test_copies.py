@@ -103,6 +103,15 @@ def test_the_differences_of_a_regressor_hold_on_new_rows():
     assert np.quantile(differences, 0.98) < told["largest_difference"] < 1.5 * differences.max()
 
 
+def test_closeness_is_not_measured_on_impossible_rows():
+    start, length = 10 * ROWS[:, 0], np.exp(ROWS[:, 1] / 4)
+    rows = np.column_stack([start, start + length])
+    large = LinearRegression().fit(rows[:1000], start[:1000] / 10 + length[:1000])
+    small = regressor(large).fit(rows[:1000])
+    fidelity = np.mean((small.predict(rows[1000:]) - large.predict(rows[1000:])) ** 2)
+    assert small.summary_.loc["after", "fidelity"] == approx(fidelity, rel=0.5)
+
+
 def test_a_tolerance_in_fidelity_or_against_the_models_own_decisions():
     large = LogisticRegression().fit(X, y)
     small = classifier(large, None, tolerance=0.02, metric="fidelity").fit(X, y)

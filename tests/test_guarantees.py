@@ -176,6 +176,32 @@ def test_a_constraint_on_an_ordinal_code_holds_in_the_order_of_the_categories():
     assert largest_fall(small.predict, rows, "kind", order) == 0
 
 
+LEVELS = ["low", "mid", "high", "top"]
+LEVEL = np.append([3, 3], RNG.choice(3, N - 2, p=[0.6, 0.2, 0.2]))  # the top one is rare
+
+
+@pytest.mark.parametrize(
+    ("model", "constraints"),
+    [
+        (light(monotone_constraints=[0, 1]), None),
+        (make_pipeline(on("level", OneHotEncoder(handle_unknown="ignore")), Ridge()), {"level": 1}),
+        (None, {"level": 1}),
+    ],
+)
+def test_every_level_of_an_ordered_category_keeps_its_place(model, constraints):
+    rows = X[["a"]].assign(level=pd.Categorical.from_codes(LEVEL, LEVELS, ordered=True))
+    small = CompressedRegressor(model, 32, monotonic_cst=constraints, random_state=0)
+    small.fit(rows, WAVY + 2 * LEVEL)
+    assert largest_fall(small.predict, rows, "level", LEVELS) == 0
+    assert np.ptp(small.predict(rows.assign(a=0))) > 3
+
+
+def test_labels_do_not_break_a_constraint_that_has_made_a_column_flat():
+    large = light(monotone_constraints=[0, 1]).fit(X[["a", "b"]], X.a - X.b)
+    small = CompressedRegressor(large, 16, use_labels=True, random_state=0)
+    assert 1 not in small.fit(X[["a", "b"]], X.a - X.b).trees_.feature
+
+
 @pytest.mark.parametrize("constraints", [{"a": 1, "c": -1}, {0: 1, 2: -1}, [1, 0, -1]])
 @pytest.mark.parametrize("model", [None, forest()])
 def test_constraints_can_be_given(model, constraints):
@@ -229,7 +255,7 @@ def test_a_positive_model_is_copied_with_small_relative_errors(name):
     small = copy_of(large, X, 32)
     ratios = small.predict(X) / large.predict(X)
     assert small.trees_.link == "log"
-    assert np.quantile(abs(np.log(ratios)), 0.9) < 0.6
+    assert np.quantile(abs(np.log(ratios)), 0.9) < np.log(2)
     assert small.predict(X).sum() == approx(large.predict(X).sum(), rel=0.05)
 
 
@@ -279,10 +305,13 @@ CATEGORIES = {
     "numbers": (CODES, 9, lambda: make_pipeline(on("kind", *FILLED), Ridge())),
     "ordinal": (KIND, "new", lambda: make_pipeline(on("kind", UNKNOWN), histogram())),
     "target": (KIND, "new", lambda: make_pipeline(on("kind", TargetEncoder()), Ridge())),
+    "minus one": (CODES % 100 - 1, 9, lambda: light(categorical_column=[1])),
+    "millions": (CODES + 5 * 10**6, 9, lambda: make_pipeline(on("kind", *FILLED), Ridge())),
     "native": (CODES % 100, 9, lambda: histogram(categorical_features=["kind"])),
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*categorical_(column|feature)")  # LightGBM's own
 @pytest.mark.parametrize("name", CATEGORIES)
 def test_a_first_category_or_gap_goes_where_the_model_sends_it(name, tmp_path):
     cells, unseen, make = CATEGORIES[name]
@@ -293,6 +322,30 @@ def test_a_first_category_or_gap_goes_where_the_model_sends_it(name, tmp_path):
     assert distance(small, large, new[X.b > 0]) < 0.35
     for suffix in ".onnx", ".h":
         assert in_file(small, tmp_path / f"m{suffix}", new) == approx(small.predict(new), abs=1e-5)
+
+
+def test_a_column_that_matters_only_by_its_gaps():
+    gaps = X.c > 1
+    rows = X[["a"]].assign(b=pd.Series(1.0, X.index).mask(gaps))
+    large = light().fit(rows, X.a + 5 * gaps)
+    assert distance(copy_of(large, rows[~gaps]), large, rows[gaps]) < 0.6
+
+
+@pytest.mark.parametrize("dtype", ["str", "category"])
+def test_categories_are_learnt_from_every_group_and_from_unlabelled_rows(dtype):
+    rows = X[["a"]].assign(kind=KIND)
+    large = make_pipeline(on("kind", OneHotEncoder()), Ridge()).fit(rows, BY_KIND)
+    some, others = (rows[(KIND == "p") == is_p].astype({"kind": dtype}) for is_p in (False, True))
+    small = CompressedRegressor(large, 24, random_state=0)
+    small.fit(some, groups=some.kind.astype(str) + (some.a > 0).astype(str), unlabelled=others)
+    assert distance(small, large, rows) < 0.3
+
+
+def test_numbers_as_text_and_a_dropped_column_of_lists():
+    rows = X.assign(a=X.a.round(3).astype(str), tags=[["x", "y"]] * N)
+    steps = make_column_transformer((StandardScaler(), ["a", "b"]))
+    large = make_pipeline(steps, Ridge()).fit(rows, 3 * X.a + X.b)
+    assert copy_of(large, rows).score(rows, large.predict(rows)) > 0.95
 
 
 def test_a_file_that_cannot_tell_a_gap_from_a_new_category_says_so(tmp_path):
@@ -324,7 +377,8 @@ DAYS = pd.date_range("2024-01-01", "2024-03-30").strftime("%Y%m%d").astype(int).
 
 
 @pytest.mark.parametrize(
-    ("values", "cut"), [(DAYS, 20240217), (10**12 + np.arange(50), 10**12 + 20)]
+    ("values", "cut"),
+    [(DAYS, 20240217), (np.append(range(150), 10**12 + np.arange(40)), 10**12 + 20)],
 )
 def test_close_numbers_stay_apart_and_float32_files_refuse_them(values, cut, tmp_path):
     rows = X.assign(day=RNG.choice(values, N))

@@ -92,6 +92,8 @@ def _compress(arguments: argparse.Namespace) -> int:
         if out.exists() and given.exists() and out.samefile(given):
             raise ValueError(f"--out would overwrite {given}; name another file")
 
+    if both := set(arguments.rising) & set(arguments.falling):
+        raise ValueError(f"{min(both)!r} is in both --rising and --falling")
     model = read_model(source, arguments.trust)
     if not hasattr(model, "predict"):
         raise ValueError(f"{source} holds a {type(model).__name__}, not a model that predicts")

@@ -28,7 +28,7 @@ class _Booster(ABC):
     names: list[str] | None
     n_features_in_: int
     category_columns: list[int]
-    may_be_monotone: bool
+    is_monotone: bool  # as far as it says; XGBoost's files do not
 
     def __init__(self, booster: Model) -> None:
         self.booster = booster
@@ -65,7 +65,7 @@ class _LightGBM(_Booster):
         super().__init__(booster)
         header = booster.dump_model(num_iteration=1)
         self.objective = header.get("objective", "custom").split()[0]
-        self.may_be_monotone = any(header.get("monotone_constraints", ()))
+        self.is_monotone = any(header.get("monotone_constraints", ()))
         names, self.n_features_in_ = booster.feature_name(), booster.num_feature()
         self.names = None if names == [f"Column_{i}" for i in range(len(names))] else names
         infos = [header["feature_infos"].get(name, {}) for name in names]
@@ -100,7 +100,7 @@ class _XGBoost(_Booster):
         self.objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
         self.names, self.n_features_in_ = booster.feature_names, booster.num_features()
         self.category_columns = [i for i, t in enumerate(booster.feature_types or []) if t == "c"]
-        self.may_be_monotone = True  # its files do not say
+        self.is_monotone = bool(re.search(r'"monotone_constraints":"[^"]*1', booster.save_config()))
         # One that XGBClassifier or XGBRegressor holds or saved stops at its best round, as they do.
         best = (wrapped or booster.attr("scikit_learn")) and booster.attr("best_iteration")
         self._rounds = (0, int(best) + 1 if best else 0)

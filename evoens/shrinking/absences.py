@@ -40,11 +40,12 @@ def settle_absences(
         }
     )
     for place, column in categories.items():
-        own = column.rare if column.has_rare else np.nan
-        if place in takes_novel and (teach or column.has_rare):
+        if place not in columns.categorical:
+            own = np.nan  # the gap's value, as a monotone column has no room for another
+        elif place in takes_novel and (teach or column.has_rare):
             own = column.novel
-        if place not in columns.categorical:  # it is ordered, so has no room for another value
-            own = np.nan
+        else:
+            own = column.rare if column.has_rare else np.nan
         unseen = for_unseen.get((place, column.novel), own)
         column.unseen = column.gap if np.isnan(unseen) else unseen
 

@@ -18,7 +18,7 @@ _FEW_VALUES = 64  # a column is cut into no more bins than this
 _MIN_CATEGORY_ROWS = 5
 _UNSEEN_TEXT = "<unseen>"
 _UNSEEN_STEP = 1000  # past the largest category, where the model is unlikely to know another
-_MERGED_NEIGHBOURS, _MERGED_ROWS = 0.25, 0.005  # the shares from which float32 is too coarse
+_MERGED_VALUES, _MERGED_ROWS = 0.25, 0.005  # the shares from which float32 is too coarse
 
 
 class Split(NamedTuple):
@@ -97,16 +97,18 @@ class CategoryColumn:
     """The categories that are common enough to learn from as 0, 1, 2..., and the others as `rare`.
 
     `codes` are the rows' categories as a `TableModel` codes them, and `order` lists those codes in
-    their natural order. The value `novel` is a made-up category that no model has seen. `gap` and
+    their natural order; those `listed` are known to the small model.
+    The value `novel` is a made-up category that no model has seen. `gap` and
     `unseen` are the values that stand in for a missing category, and for a rare or an unseen one.
     """
 
     def __init__(self, raw: pd.Series, codes: Array, order: Sequence[int]) -> None:
-        self._raw = raw
-        counts = pd.Series(codes).value_counts().reindex(order, fill_value=0)
-        self.learnt = counts.index[counts >= least_category_rows(len(codes))].to_numpy(dtype=float)
-        self.known = np.arange(len(self.learnt), dtype=np.float32)
-        self.rare, self.novel = float(len(self.learnt)), len(self.learnt) + 1.0
+        self._raw, self._codes, self._order = raw, codes, np.array(order, dtype=float)
+        counts = pd.Series(codes).value_counts().reindex(order, fill_value=0).to_numpy()
+        self._is_common = counts >= least_category_rows(len(codes))
+        self.known = np.arange(self._is_common.sum(), dtype=np.float32)
+        self.listed, self._listed_values = self._order[self._is_common], self.known
+        self.rare, self.novel = float(len(self.known)), len(self.known) + 1.0
         self.gap, self.unseen = np.nan, self.rare
         self.values = self.code(codes)
         self._rare_rows = np.flatnonzero(self.values == self.rare)
@@ -114,9 +116,16 @@ class CategoryColumn:
         seen, rows = np.unique(self.values, return_index=True)
         self._rows = rows[seen != self.rare]  # NaN is sorted last
 
+    def keep_in_order(self) -> None:
+        """Let a rare category join its neighbour in the order, as a monotone column needs."""
+        if len(self.known):
+            self.listed = self._order
+            self._listed_values = (self._is_common.cumsum() - 1).clip(min=0)
+            self.values, self.has_rare = self.code(self._codes), False
+
     def code(self, codes: Array) -> Array:
-        places = pd.Index(self.learnt).get_indexer(codes)
-        values = np.where(places < 0, self.rare, places)
+        places = pd.Index(self.listed).get_indexer(codes)  # -1 if it is not listed
+        values = np.append(self._listed_values, self.rare)[places]
         return np.where(np.isnan(codes), np.nan, values).astype(np.float32)
 
     def with_stand_ins(self, values: Array) -> Array:
@@ -141,7 +150,7 @@ class CategoryColumn:
             missing_left if np.isnan(value) else bool(goes_left[int(value)])
             for value in (self.gap, self.unseen)
         )
-        codes = self.learnt[goes_left[: len(self.learnt)] != unseen_left].astype(int)
+        codes = self.listed[goes_left[self._listed_values.astype(int)] != unseen_left].astype(int)
         return Split(gap_left != unseen_left, codes=tuple(sorted(codes.tolist())), swap=unseen_left)
 
     def _unseen_cell(self) -> Any:
@@ -160,14 +169,12 @@ def least_category_rows(n_rows: int) -> int:
 def is_blurred(numbers: Array) -> bool:
     """Whether float32 merges many of a column's values, as it does dates written as yyyymmdd."""
     distinct, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
-    rounded = in_float32(distinct)
-    merged = rounded[1:] == rounded[:-1]
-    if not merged.any():
+    firsts = np.unique(in_float32(distinct), return_index=True)[1]
+    if len(firsts) == len(distinct):
         return False
-    most_rows = np.minimum(counts[1:], counts[:-1])[merged].max()
-    return bool(
-        merged.mean() >= _MERGED_NEIGHBOURS or most_rows >= max(2, _MERGED_ROWS * len(numbers))
-    )
+    merged_rows = np.add.reduceat(counts, firsts) - np.maximum.reduceat(counts, firsts)
+    many_values = 1 - len(firsts) / len(distinct) >= _MERGED_VALUES
+    return bool(many_values or merged_rows.max() >= max(2, _MERGED_ROWS * len(numbers)))
 
 
 def _with_cell(cells: pd.Series, rows: Array, cell: Any) -> pd.Series:

@@ -43,7 +43,7 @@ class _Source:
 
     column: int
     unchanged: bool = True
-    categories: tuple[Any, ...] = ()  # that an encoder knows
+    categories: tuple[Any, ...] | None = None  # that an encoder knows
     ordinal: bool = False
     fill: Any = None
 
@@ -69,7 +69,9 @@ def trace_columns(
         fills.setdefault(source.column, set()).add(source.fill)
     return ColumnUse(
         read=sorted(fills),
-        encoded={source.column: source.categories for source in sources if source.categories},
+        encoded={
+            source.column: source.categories for source in sources if source.categories is not None
+        },
         # A column that also reaches the model in another way may still show its gaps.
         fills={c: fill for c, (fill, *others) in fills.items() if fill is not None and not others},
         ordinal=frozenset(source.column for source in sources if source.ordinal),
@@ -161,6 +163,14 @@ def _encoded(step: Model, origins: list[_Origin]) -> list[_Origin]:
     return _widened(step, marked)
 
 
+def _as_numbers(step: AsNumbers, origins: list[_Origin]) -> list[_Origin]:
+    marked = [
+        frozenset(replace(source, categories=step.categories_.get(column)) for source in origin)
+        for column, origin in enumerate(origins)
+    ]
+    return _rescaled(step, marked)
+
+
 def _widened(step: Model, origins: list[_Origin]) -> list[_Origin]:
     """For a step that may make several columns of one, and does not say which of which."""
     return [frozenset().union(*_rescaled(step, origins))] * len(step.get_feature_names_out())
@@ -171,7 +181,7 @@ _RULES: dict[type, Callable[[Model, list[_Origin]], list[_Origin]]] = {
     FeatureUnion: _side_by_side,
     ColumnTransformer: _by_column,
     FrozenEstimator: lambda step, origins: _follow(step.estimator, origins),
-    AsNumbers: _rescaled,
+    AsNumbers: _as_numbers,
     SimpleImputer: _imputed,
     MissingIndicator: _flagged,
     preprocessing.FunctionTransformer: _function,

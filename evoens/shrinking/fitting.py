@@ -25,9 +25,9 @@ def has_been_fitted(model: Model) -> bool:
         return True
     if isinstance(model, Pipeline):
         *steps, (_, final) = model.steps
-        # A frozen last step says nothing of the steps before it.
-        before = [step for _, step in steps if hasattr(step, "transform")]
-        return all(map(has_been_fitted, [*before * isinstance(final, FrozenEstimator), final]))
+        if isinstance(final, FrozenEstimator):  # which says nothing of the steps before it
+            return all(has_been_fitted(step) for _, step in steps if hasattr(step, "transform"))
+        return has_been_fitted(final)
     if isinstance(model, FixedThresholdClassifier) and has_been_fitted(model.estimator):
         return True  # it needs no fit of its own
     if callable(getattr(model, "is_fitted", None)):  # CatBoost

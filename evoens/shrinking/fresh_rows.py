@@ -4,23 +4,26 @@ A large model echoes the labels of its training rows, so a copy seems much furth
 than it is on new rows. Mixing each row with a neighbour takes that memory away.
 """
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from evoens._types import Array
+from evoens._types import Array, Table
 from evoens.models.table_model import column_of
 from evoens.shrinking.large_model import LargeModel
 from evoens.shrinking.small_model import Rows
-from evoens.shrinking.table_coding import as_kind, as_table, find_categories
+from evoens.shrinking.table_coding import as_kind, as_table, find_categories, holds_containers
 from evoens.trees.synthetic import HALFWAY
 from evoens.trees.teaching import fit_helper, synthesise
 
 _MIXES_PER_ROW, _ENOUGH_MIXES = 5, 1500
+_MOST_VARIANCE = 1.02  # mixing should narrow the predictions, not widen them
 
 
 def mix_with_neighbours(large: LargeModel, rows: Rows, rng: np.random.Generator) -> Rows:
-    """Unlabelled rows between these and their neighbours; or these, if they are no dense table.
+    """Unlabelled rows between these and their neighbours; or these, if they cannot be mixed.
 
     Mixes that start from one row or group form a group.
     """
@@ -48,10 +51,23 @@ def mix_with_neighbours(large: LargeModel, rows: Rows, rng: np.random.Generator)
     else:
         X = np.take_along_axis(table, np.transpose(donors), axis=0)
     groups = starts if rows.groups is None else rows.groups[starts]
-    return Rows(as_kind(type(rows.X), X), None, rows.weights[starts], groups)
+    mixes = Rows(as_kind(type(rows.X), X), None, rows.weights[starts], groups)
+    return mixes if _are_plausible(large, mixes.X, prediction[starts]) else rows
+
+
+def _are_plausible(large: LargeModel, mixes: Table, at_starts: Array) -> bool:
+    """Whether mixing kept the relations between columns, such as that an end follows a start."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            prediction = large.predict(mixes)
+    except Exception:  # each library refuses in its own way
+        return False
+    return bool(np.sum(prediction.var(axis=0)) <= _MOST_VARIANCE * at_starts.var(axis=0).sum())
 
 
 def _ranks(cells: pd.Series, is_category: bool) -> Array:
     """0, 1, 2... for the distinct values, in order unless they are categories; NaN for a gap."""
+    if holds_containers(cells):
+        return np.arange(len(cells), dtype=np.float32)
     places = pd.factorize(cells, sort=not is_category)[0]
     return np.where(places < 0, np.nan, places).astype(np.float32)

@@ -20,6 +20,7 @@ from evoens.shrinking.large_model import LargeModel
 from evoens.shrinking.probing import Absence, Prober
 from evoens.shrinking.reading import Reading, choose_reading
 from evoens.shrinking.small_model import Rows, SmallModel
+from evoens.shrinking.table_coding import stacked
 from evoens.trees.synthetic import HALFWAY, SHORT_STEPS
 from evoens.trees.teaching import Columns, Teacher
 
@@ -47,12 +48,12 @@ class Grower:
         labels = None if brief.copies or rows.y is None else large.encode(rows.y)
         most = _count_real_rows(rows.X)
         kept, weights = _choose_real_rows(large, rows, labels, most, rng)
-        reading, columns, absences = _study_columns(large, rows.X, kept, brief, rng)
-
-        matrix = reading.coding.matrix
+        X, real = rows.X, kept
         if unlabelled is not None:
-            more = reading.to_matrix(unlabelled)
-            matrix = np.vstack([matrix, more[rng.permutation(len(more))[:most]]])
+            X, n_labelled = stacked(X, unlabelled), X.shape[0]
+            real = np.append(kept, n_labelled + rng.permutation(X.shape[0] - n_labelled)[:most])
+        reading, columns, absences = _study_columns(large, X, real, brief, rng)
+        matrix = reading.coding.matrix
         self._needs_finite = _refuses_gaps(large, reading) and bool(np.isfinite(matrix).all())
         matrix = reading.coding.with_stand_ins(matrix)
 
@@ -85,8 +86,8 @@ def _study_columns(
     large: LargeModel, X: Table, rows: Array, brief: Brief, rng: np.random.Generator
 ) -> tuple[Reading, Columns, list[Absence]]:
     """Code some rows of X, and ask the large model what it does with each column."""
-    needs_raw = "monotonic_cst" if any(brief.directions.values()) else ""
-    reading = choose_reading(large, X, rows, "a file" if brief.for_file else needs_raw)
+    constrained = [column for column, direction in brief.directions.items() if direction]
+    reading = choose_reading(large, X, rows, brief.for_file, constrained)
     if brief.copies:
         keep_apart_what_the_model_does(reading)
     known = [column.known for column in reading.coding.columns]

@@ -1,22 +1,24 @@
 """What a large model guarantees of each column, and a small one must keep."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.compose import ColumnTransformer
 
-from evoens._types import Model, Table
-from evoens.models.members import unwrap_frozen
-from evoens.models.table_model import column_of
+from evoens._types import Table
 from evoens.shrinking.column_coding import CategoryColumn, NumberColumn
 from evoens.shrinking.large_model import LargeModel
 from evoens.shrinking.probing import Prober
 from evoens.shrinking.reading import Reading
-from evoens.shrinking.table_coding import as_table, find_categories, names_of
-from evoens.shrinking.training_settings import declares_monotone
+from evoens.shrinking.table_coding import as_table, find_categories
+from evoens.shrinking.training_settings import (
+    declares_monotone,
+    has_column_transformer,
+    may_have_forgotten_constraints,
+)
 from evoens.trees.teaching import Columns, promising_columns
 
 MonotonicCst: TypeAlias = Mapping[str | int, int] | ArrayLike | None
@@ -31,7 +33,7 @@ def check_directions(monotonic_cst: MonotonicCst, X: Table) -> dict[int, int]:
     if monotonic_cst is None:
         return {}
     table = as_table(X)
-    names, n_columns = names_of(table) or (), table.shape[1] if table.ndim == 2 else 0
+    names, n_columns = list(getattr(table, "columns", ())), table.shape[1] if table.ndim == 2 else 0
     if hasattr(monotonic_cst, "items"):
         given = dict(monotonic_cst.items())
     elif np.shape(monotonic_cst) == (n_columns,):
@@ -83,37 +85,32 @@ def describe_columns(
     A copy keeps all that the model is seen to do. A model of the labels keeps only what was asked
     of the large one: its declared constraints, and the columns that its pipelines drop.
     """
-    coding = reading.coding
+    coding, declared = reading.coding, declares_monotone(large.fitted)
     usable = list(prober.witnesses)
-    if not (copies or _may_drop_columns(large.fitted)):
+    # Where a constraint has made a column flat, its direction cannot be seen, so it stays unused.
+    if not (copies or declared or has_column_transformer(large.fitted)):
         usable = list(range(len(coding.read)))
     usable = promising_columns(coding.matrix, reading.ask, usable, rng)
-    categories = {
-        i for i, column in enumerate(coding.columns) if isinstance(column, CategoryColumn)
-    }
+    categories = {i: c for i, c in enumerate(coding.columns) if isinstance(c, CategoryColumn)}
 
-    given = {i: given_directions[c] for i, c in enumerate(coding.read) if c in given_directions}
-    directions: dict[int, int] = {}
+    def has_order(place: int) -> bool:
+        column = coding.read[place]
+        return column in reading.use.ordinal or _is_ordered(coding.table, column)
+
+    inherited: dict[int, int] = {}
     if large.family.couples_outputs:
         if any(given_directions.values()):
             raise ValueError("monotonic_cst is for regression and for two classes, not for more")
-    elif (declared := declares_monotone(large.fitted)) or copies:
-        ordinal = reading.use.ordinal if declared else ()
-        ordered = [i for i in usable if i not in categories or coding.read[i] in ordinal]
-        directions = prober.directions(ordered, 0 if declared else _LEAST_AFFECTED)
-    directions = {place: sign for place, sign in (directions | given).items() if sign}
-    return Columns(sorted(categories - set(directions)), usable, directions)
+    elif declared or may_have_forgotten_constraints(large.final):
+        inherited = prober.directions([i for i in usable if i not in categories or has_order(i)], 0)
+    elif copies:
+        inherited = prober.directions([i for i in usable if i not in categories], _LEAST_AFFECTED)
+    given = {i: given_directions[c] for i, c in enumerate(coding.read) if c in given_directions}
+    directions = {place: sign for place, sign in (inherited | given).items() if sign}
+    for place in set(categories) & set(directions):
+        categories.pop(place).keep_in_order()
+    return Columns(list(categories), usable, directions)
 
 
 def _is_ordered(table: Table, column: int) -> bool:
-    return bool(getattr(column_of(table, column).dtype, "ordered", False))
-
-
-def _may_drop_columns(model: Model) -> bool:
-    """Whether a `ColumnTransformer` lies anywhere within a model, such as a stack of pipelines."""
-    model = unwrap_frozen(model)
-    parts: Sequence[Model] = [model, *getattr(model, "get_params", dict)().values()]
-    frozen = (part for part in parts if unwrap_frozen(part) is not part)
-    return any(isinstance(part, ColumnTransformer) for part in parts) or any(
-        map(_may_drop_columns, frozen)
-    )
+    return isinstance(table, pd.DataFrame) and getattr(table.dtypes.iloc[column], "ordered", False)

@@ -5,6 +5,7 @@ through any preprocessing.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TypeAlias
 
@@ -111,16 +112,28 @@ class Prober:
                 changed = np.arange(_FIRST_WALKS)
             if not len(changed):
                 break
-            is_scrambled = np.zeros((len(doubted) + 1, rows.shape[1]), dtype=bool)
-            is_scrambled[:, doubted] = np.tri(len(doubted) + 1, len(doubted), -1, dtype=bool)
-            walks = [np.where(is_scrambled, scrambled[row], rows[row]) for row in changed[:n_walks]]
-            for walk, output in zip(walks, self._ask_each(walks), strict=True):
-                for step in np.flatnonzero(self._differ(output[1:], output[:-1])):
-                    witnesses.setdefault(int(doubted[step]), walk[step].copy())
+            witnesses |= self._walk(doubted, rows[changed[:n_walks]], scrambled[changed[:n_walks]])
             doubted = np.setdiff1d(doubted, list(witnesses))
             if not len(doubted):
                 break
+        # A column may matter by its gaps alone, though these rows have none.
+        if len(doubted):
+            with suppress(Exception):  # the model takes no gaps
+                some, with_gaps = rows[:_SCALE_ROWS], _with(rows[:_SCALE_ROWS], doubted, np.nan)
+                changed = np.flatnonzero(self._differ(self._ask(with_gaps), self._ask(some)))[:4]
+                witnesses |= self._walk(doubted, some[changed], with_gaps[changed])
         return dict(sorted(witnesses.items()))
+
+    def _walk(self, columns: Array, starts: Array, ends: Array) -> dict[int, Array]:
+        """From each start to its end, a column at a time: a row at which each column matters."""
+        has_moved = np.zeros((len(columns) + 1, starts.shape[1]), dtype=bool)
+        has_moved[:, columns] = np.tri(len(columns) + 1, len(columns), -1, dtype=bool)
+        walks = [np.where(has_moved, end, start) for start, end in zip(starts, ends, strict=True)]
+        witnesses: dict[int, Array] = {}
+        for walk, output in zip(walks, self._ask_each(walks), strict=True):
+            for step in np.flatnonzero(self._differ(output[1:], output[:-1])):
+                witnesses.setdefault(int(columns[step]), walk[step].copy())
+        return witnesses
 
     def _affordable(self, most_rows: int, variants_of_each: int) -> int:
         cells_each = max(variants_of_each * self._rows.shape[1], 1)
@@ -166,7 +179,7 @@ class Prober:
         return self._teacher(rows).reshape(len(rows), -1)
 
 
-def _with(rows: Array, column: int, values: Array | float) -> Array:
+def _with(rows: Array, column: int | Array, values: Array | float) -> Array:
     changed = rows.copy()
     changed[:, column] = values
     return changed

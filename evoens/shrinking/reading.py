@@ -2,7 +2,8 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,18 +11,27 @@ import pandas as pd
 from scipy import sparse
 
 from evoens._types import Array, Model, Table
+from evoens.models.boosters import is_a
 from evoens.models.members import take_rows
-from evoens.models.table_model import column_of, numbers_of
+from evoens.models.table_model import column_of
 from evoens.shrinking.column_coding import CategoryColumn
 from evoens.shrinking.column_steps import ColumnUse, OpaqueStepError, trace_columns
 from evoens.shrinking.large_model import LargeModel
-from evoens.shrinking.table_coding import TableCoding, as_kind, as_table, find_categories, names_of
+from evoens.shrinking.table_coding import (
+    TableCoding,
+    as_kind,
+    as_table,
+    find_categories,
+    holds_containers,
+    names_of,
+)
 from evoens.shrinking.training_settings import category_columns
 from evoens.shrinking.warning import warn
 
 Predict: TypeAlias = Callable[[Table], Array]
 
 _MOST_SPARSE_COLUMNS = 1000  # that are made dense for the search
+_MOST_NUMBER_CATEGORIES = 62  # one for each bin
 _CHECKED_ROWS = 500
 _NEGLIGIBLE = 0.01  # of the predictions' spread, and of the rows
 
@@ -44,15 +54,13 @@ class Reading(NamedTuple):
         with warnings.catch_warnings(action="ignore"):  # of values that the user never gave
             return self.predict(self.coding.to_table(matrix, vary))
 
-    def to_matrix(self, X: Table) -> Array:
-        prepared = X if self.preprocessing is None else self.preprocessing.transform(X)
-        return self.coding.to_matrix(as_table(prepared))
 
-
-def choose_reading(large: LargeModel, X: Table, rows: Array, raw_only: str) -> Reading:
+def choose_reading(
+    large: LargeModel, X: Table, rows: Array, for_file: bool, constrained: Collection[int]
+) -> Reading:
     """Read some `rows` of X by their raw columns, unless the preprocessing gives the trees more.
 
-    `raw_only` is empty, or names what cannot work behind preprocessing, such as "a file".
+    A file needs the raw columns in any case, and so do the user's `constrained` columns.
     """
     table = as_table(X)
 
@@ -60,12 +68,14 @@ def choose_reading(large: LargeModel, X: Table, rows: Array, raw_only: str) -> R
         return large.predict(as_kind(type(X), rows))
 
     if large.preprocessing is None:
-        return _read_whole(large, table, rows, predict)
+        return _read_every_column(large, table, rows, predict)
     try:
         if table.ndim != 2:
             raise OpaqueStepError("its input is not a table")
         steps = [step for _, step in large.preprocessing.steps]
         use = trace_columns(steps, table.shape[1], names_of(table))
+        # A constraint of the user's goes by the column's own order, and not by an encoder's.
+        use = replace(use, ordinal=use.ordinal.difference(constrained))
         reading = _read(large, table, rows, use, predict)
         if _gives_the_same_predictions(reading):
             return reading
@@ -73,47 +83,66 @@ def choose_reading(large: LargeModel, X: Table, rows: Array, raw_only: str) -> R
     except OpaqueStepError as error:
         obstacle = str(error)
 
-    if not raw_only:
-        reading = _read_whole(large, as_table(large.prepare(X)), rows, large.predict_prepared)
+    if not (for_file or constrained):
+        prepared = as_table(large.prepare(X))
+        reading = _read_every_column(large, prepared, rows, large.predict_prepared)
         return reading._replace(preprocessing=copy.deepcopy(large.preprocessing), obstacle=obstacle)
-    message = f"This pipeline's preprocessing cannot go with {raw_only}, as {obstacle}."
+    need = "a file" if for_file else "monotonic_cst"
+    message = f"This pipeline's preprocessing cannot go with {need}, as {obstacle}."
     if table.ndim != 2:
         raise ValueError(f"{message} Compress its last step on preprocessed rows")
     warn(
         f"{message} The trees imitate the whole pipeline from the raw columns instead, which may "
         "take more leaves."
     )
-    return _read_whole(large, table, rows, predict, reaches_final=False)
+    return _read_every_column(large, table, rows, predict, behind_steps=True)
 
 
-def _read_whole(
-    large: LargeModel, table: Table, rows: Array, predict: Predict, reaches_final: bool = True
+def _read_every_column(
+    large: LargeModel, table: Table, rows: Array, predict: Predict, behind_steps: bool = False
 ) -> Reading:
-    """Read every column. One that trees cannot split is refused, unless it makes no difference."""
+    """Unless it is `behind_steps` that cannot be followed, the last model gets them unchanged."""
     if table.ndim != 2:
         raise ValueError(
             f"X must be a table of two dimensions, got {table.ndim}. Reshape your data, or give "
             "the model as a Pipeline whose first steps make such a table"
         )
-    every_column = range(table.shape[1])
-    use = trace_columns([], len(every_column)) if reaches_final else ColumnUse(list(every_column))
+    n_columns = table.shape[1]
+    use = ColumnUse(list(range(n_columns))) if behind_steps else trace_columns([], n_columns)
     reading = _read(large, table, rows, use, predict)
     unreadable = _unreadable_columns(table)
     if unreadable and not _gives_the_same_predictions(reading):
-        numbers_of(column_of(table, unreadable[0]))  # which raises, with the column's name
+        cells = column_of(table, unreadable[0])
+        raise TypeError(
+            f"the model reads column {cells.name!r}, but trees split only numbers and categories, "
+            f"and it holds a {type(cells.iloc[0]).__name__}"
+        )
     return reading
 
 
 def _read(
     large: LargeModel, table: Table, rows: Array, use: ColumnUse, predict: Predict
 ) -> Reading:
-    categories, some = find_categories(table), take_rows(table, rows)
+    some = take_rows(table, rows)
     read = sorted(set(use.read) - set(_unreadable_columns(table)))
     if sparse.issparse(some) and len(read) > _MOST_SPARSE_COLUMNS:
         read = _telling_columns(some, read, predict(some))
     native = [use.passed[i] for i in category_columns(large.final) if i in use.passed]
-    coding = TableCoding(some, read, categories, dict.fromkeys(native, ()) | use.encoded)
-    return Reading(coding, predict, use)
+    encoded = {c: use.encoded[c] if c in use.ordinal else () for c in (*native, *use.encoded)}
+    categories = find_categories(table)
+    for column in set(categories).intersection(read).difference(encoded):
+        if _is_numbers_as_text(table, column):
+            del categories[column]
+    negative_is_gap = () if is_a(large.final, "catboost", "CatBoost") else native
+    return Reading(TableCoding(some, read, categories, encoded, negative_is_gap), predict, use)
+
+
+def _is_numbers_as_text(table: Table, column: int) -> bool:
+    """Whether a text column spells numbers, with too many values to be meant as categories."""
+    cells = column_of(table, column).dropna()
+    if isinstance(cells.dtype, pd.CategoricalDtype) or cells.nunique() <= _MOST_NUMBER_CATEGORIES:
+        return False
+    return bool(pd.to_numeric(cells, errors="coerce").notna().all())
 
 
 def _gives_the_same_predictions(reading: Reading) -> bool:
@@ -135,9 +164,11 @@ def _gives_the_same_predictions(reading: Reading) -> bool:
 
 
 def _unreadable_columns(table: Table) -> list[int]:
-    """Those of times, durations or complex numbers."""
-    dtypes = table.dtypes if isinstance(table, pd.DataFrame) else ()
-    return [column for column, dtype in enumerate(dtypes) if dtype.kind in "cmM"]
+    """Those of times, durations, complex numbers or lists."""
+    if not isinstance(table, pd.DataFrame):
+        return []
+    columns = enumerate(cells for _, cells in table.items())
+    return [i for i, cells in columns if cells.dtype.kind in "cmM" or holds_containers(cells)]
 
 
 def _telling_columns(X: Table, read: list[int], prediction: Array) -> list[int]:

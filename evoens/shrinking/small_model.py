@@ -68,9 +68,10 @@ class SmallModel:
     def check(self, X: Table) -> Table:
         """Refuse rows that the large model would refuse for their shape or their gaps."""
         if self.preprocessing is None:
+            table = as_table(X)
             finite = {"ensure_all_finite": self.needs_finite, "accept_sparse": "csr"}
-            if self.needs_finite or not isinstance(X, pd.DataFrame):
-                check_array(as_table(X), dtype=None, input_name="X", **finite)
+            if self.needs_finite or not isinstance(table, pd.DataFrame):
+                check_array(table, dtype=None, input_name="X", **finite)
         return X
 
     def predict(self, X: Table) -> Array:

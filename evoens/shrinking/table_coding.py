@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, is_object_dtype
+from pandas.api.types import infer_dtype, is_hashable, is_object_dtype
 from scipy import sparse
 
 from evoens._checks import check_memory
@@ -17,7 +17,9 @@ from evoens.models.table_model import TableModel, column_of, encode
 from evoens.models.tree_sum import LEAF, TreeSum, in_float32
 from evoens.shrinking.column_coding import CategoryColumn, NumberColumn, Split, is_blurred
 
-_LARGEST_PLAIN_CODE = 2**20  # whole numbers up to this can be a file's category codes as they are
+_LARGEST_PLAIN_CODE = (
+    2**24 - 1
+)  # whole numbers up to this can be a file's category codes as they are
 _NUMBER_KINDS = ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float")
 
 
@@ -26,7 +28,8 @@ class TableCoding:
 
     The matrix has the columns `read`, each at its *place*. `categories` lists the values of the
     text and category columns. `encoded` are the columns that a model takes as categories, with the
-    order in which it numbers them if that is known.
+    order in which it numbers them if that matters. In the columns `negative_is_gap`, it takes any
+    negative number for a missing category.
     """
 
     def __init__(
@@ -35,12 +38,15 @@ class TableCoding:
         read: list[int],
         categories: Mapping[int, tuple[Any, ...]],
         encoded: Mapping[int, tuple[Any, ...]],
+        negative_is_gap: Collection[int] = (),
     ) -> None:
         check_memory("the rows, as dense numbers,", 12 * X.shape[0] * len(read))
         self.table, self.read, self.categories = X, read, categories
         self.columns: list[NumberColumn | CategoryColumn] = []
         for column, numbers in zip(read, encode(X, read, categories).T, strict=True):
             raw = pd.Series(numbers) if sparse.issparse(X) else column_of(X, column)
+            if column in negative_is_gap and column not in categories:
+                numbers = np.where(numbers < 0, np.nan, numbers)
             if column in categories:
                 order = _order_of(categories[column], encoded.get(column, ()))
                 self.columns.append(CategoryColumn(raw, numbers, order))
@@ -54,11 +60,6 @@ class TableCoding:
     def matrix(self) -> Array:
         """The rows of `X`."""
         return _side_by_side([column.values for column in self.columns], self.table.shape[0])
-
-    def to_matrix(self, X: Table) -> Array:
-        numbers = encode(X, self.read, self.categories).T
-        coded = [column.code(own) for column, own in zip(self.columns, numbers, strict=True)]
-        return _side_by_side(coded, X.shape[0])
 
     def code_of(self, place: int, cell: Any) -> float:
         """What one raw value is in the matrix; NaN if it does not belong in that column."""
@@ -143,7 +144,7 @@ class TableCoding:
             if isinstance(column, CategoryColumn):
                 had_gaps += [position] * column.has_gaps
                 if position in categories:
-                    categories[position] = _only(self.categories[position], column.learnt)
+                    categories[position] = _only(self.categories[position], column.listed)
         names = names_of(self.table)
         return TableModel(
             raw_trees,
@@ -191,6 +192,25 @@ def as_kind(kind: type, table: Table) -> Table:
     return kind(table) if hasattr(kind, "to_pandas") and hasattr(kind, "to_numpy") else table
 
 
+def stacked(X: Table, more: Table) -> Table:
+    """The rows of both, in the form of `X`."""
+    first, second = as_table(X), as_table(more)
+    if sparse.issparse(first):
+        return type(first)(sparse.vstack([first, sparse.csr_matrix(second)]))
+    if isinstance(first, np.ndarray):
+        return np.concatenate([first, second.toarray() if sparse.issparse(second) else second])
+    if isinstance(first, pd.Series):
+        return pd.concat([first, pd.Series(second)])
+    both = pd.concat([first, pd.DataFrame(second).set_axis(first.columns, axis=1)])
+    for column, dtype in enumerate(first.dtypes):
+        if isinstance(dtype, pd.CategoricalDtype):  # pandas drops it unless both have the same
+            cells = both.iloc[:, column].astype(object)
+            new = [cell for cell in cells.dropna().unique() if cell not in dtype.categories]
+            listed = dtype.categories.append(pd.Index(new)) if new else dtype.categories
+            both.isetitem(column, pd.Categorical(cells, listed, dtype.ordered))
+    return as_kind(type(X), both)
+
+
 def names_of(X: Table) -> tuple[str, ...] | None:
     has_names = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X)
     return tuple(X.columns) if has_names else None
@@ -205,9 +225,17 @@ def find_categories(X: Table) -> dict[int, tuple[Any, ...]]:
         values = column_of(X, column)
         if isinstance(values.dtype, pd.CategoricalDtype):
             found[column] = tuple(values.cat.categories.tolist())
-        elif values.dtype.kind in "OU" and infer_dtype(values.dropna()) not in _NUMBER_KINDS:
+        elif values.dtype.kind not in "OU" or holds_containers(values):
+            continue
+        elif infer_dtype(values.dropna()) not in _NUMBER_KINDS:
             found[column] = tuple(sorted(values.dropna().unique().tolist(), key=str))
     return found
+
+
+def holds_containers(cells: pd.Series) -> bool:
+    """Whether a column has lists or the like, which are neither numbers nor categories."""
+    is_mixed = is_object_dtype(cells) and infer_dtype(cells).startswith("mixed")
+    return is_mixed and not all(map(is_hashable, cells))
 
 
 def _order_of(categories: tuple[Any, ...], encoded: tuple[Any, ...]) -> list[int]:

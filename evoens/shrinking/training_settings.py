@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from sklearn import linear_model
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.ensemble import StackingRegressor
 
 from evoens._types import Array, Model
@@ -39,11 +39,21 @@ def log_link_of(final: Model, prediction: Array) -> LogLink | None:
 
 
 def declares_monotone(model: Model) -> bool:
-    """Whether a model, or any model inside it, says that it may have monotone constraints."""
-    if (booster := as_booster(split_pipeline(model)[1])) and booster.may_be_monotone:
+    """Whether a model, or any model inside it, says that it has monotone constraints."""
+    if (booster := as_booster(split_pipeline(model)[1])) and booster.is_monotone:
         return True
     settings = map(_settings, _parts(model))
     return any(own.get(name) is not None for own in settings for name in _MONOTONE_SETTINGS)
+
+
+def may_have_forgotten_constraints(final: Model) -> bool:
+    """XGBoost's files do not keep them."""
+    return is_a(final, "xgboost", "XGBModel") or is_a(final, "xgboost", "Booster")
+
+
+def has_column_transformer(model: Model) -> bool:
+    """Whether one lies anywhere within a model, such as a stack of pipelines."""
+    return any(isinstance(part, ColumnTransformer) for part in _parts(model))
 
 
 def category_columns(final: Model) -> list[int]:
@@ -114,7 +124,7 @@ def _transform(transformer: Model, values: Array) -> Array:
 
 
 def _settings(model: Model) -> dict[str, object]:
-    return dict(model.get_params(deep=False)) if hasattr(model, "get_params") else {}
+    return dict(model.get_params(deep=False))
 
 
 def _parts(model: object) -> Iterator[Model]:
@@ -122,7 +132,7 @@ def _parts(model: object) -> Iterator[Model]:
     if isinstance(model, list | tuple):
         for item in model:
             yield from _parts(item)
-    elif hasattr(model, "predict") and not isinstance(model, type):
+    elif hasattr(model, "get_params") and not isinstance(model, type):
         yield model
         inner = getattr(model, "best_estimator_", None), getattr(model, "estimator", None)
         yield from _parts([*inner, *(v for k, v in _settings(model).items() if k != "estimator")])

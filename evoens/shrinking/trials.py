@@ -113,7 +113,8 @@ def _by_own_output(
     if large.classes is not None and n_rows <= _MOST_STRATIFIED:
         strata = large.predict(rows.X).argmax(axis=1)  # so that the search keeps every class
     strata = np.where(rows.weights > 0, strata, np.inf)  # drawn last, so they change no draw
-    unused = hold_out(strata, rng, rows.groups, min(_UNUSED_SHARE, _MOST_UNUSED / n_rows))
+    # Groups are not kept whole: no label can leak here, and the copy must learn every group.
+    unused = hold_out(strata, rng, share=min(_UNUSED_SHARE, _MOST_UNUSED / n_rows))
     scored, scored_on, note = rows, "training", _TOO_FEW
     if _is_enough(unused, rows):
         scored, scored_on, note = rows.take(np.flatnonzero(unused)), "held_out", ""

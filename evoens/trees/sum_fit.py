@@ -218,7 +218,7 @@ class _LeafDesign:
 
     def ordered_leaves(self, rows: BinnedRows) -> Array:
         """The pairs of parameters that must stay in order."""
-        pairs = [np.empty((0, 2), dtype=np.int64)]
+        pairs: list[Array] = [np.empty((0, 2), dtype=np.int64)]
         if rows.directions is not None:
             for tree, place_of in zip(self._trees, self._place_of, strict=True):
                 pairs.append(place_of[monotone.ordered_leaves(tree, rows)])
