@@ -91,10 +91,10 @@ class Bench:
         found = [scores(output, y) | closeness(output, outputs[-1]) for output in outputs]
         return pd.DataFrame(found).assign(leaves=sizes, told=told.get("changed"))
 
-    def greedy(self, name, seed):
+    def greedy(self, name, seed, job):
         """The same search with no evolution, which the estimators do not offer."""
         with mock.patch.object(compression, "evolve", lambda start, *_: start):
-            return self.evolved(name, seed, "booster", 4 * max(self.bands["16-64"]))[:-1]
+            return self.evolved(name, seed, job, 4 * max(self.bands["16-64"]))[:-1]
 
     def distilled(self, name, seed, kind):
         budgets = [budget for band in self.bands.values() for budget in band]
@@ -165,23 +165,34 @@ def decisions(bench):
         front = bench.kept("evoens", bench.evolved, name, seed, kind)[:-1]
         if "changed" in front:
             for budget, theirs in bench.kept("rivals", bench.distilled, name, seed, kind).items():
-                ours = at_budget(front, budget)
-                found.append((kind, name, budget, ours["changed"], ours["told"], theirs))
-    table = pd.DataFrame(found, columns=["large", "set", "leaves", "copy", "told", "distilled"])
+                found.append((kind, name, budget, at_budget(front, budget)["changed"], theirs))
+    table = pd.DataFrame(found, columns=["large", "set", "leaves", "copy", "distilled"])
     means = 100 * table.groupby(["large", "set", "leaves"]).mean()
     by_set = means.groupby(["large", "set"]).mean()
     by_set["ratio"] = by_set["copy"] / by_set["distilled"]
-    show("Per cent of decisions changed, mean over sizes; 'told' is summary_'s", by_set)
+    show("Per cent of decisions changed, mean over sizes", by_set)
     show("Medians over sets", by_set.groupby("large").median())
     ratio_at_size = (means["copy"] / means["distilled"]).groupby(["large", "leaves"]).median()
     show("The median ratio at each size", ratio_at_size.unstack())
+
+
+def told(bench):
+    """The changed decisions that `front_` reports, beside those on test rows; with no evolution."""
+    found = {}
+    for name, job in product(bench.names, ("booster", "forest")):
+        if "classes" in bench.kinds[name]:
+            front = bench.kept("evoens", bench.greedy, name, 0, job)
+            found[job, name] = 100 * front[front["leaves"] >= 8][["told", "changed"]].mean()
+    table = pd.DataFrame(found).T.sort_index()
+    table["ratio"] = table["told"] / table["changed"]
+    show(f"Per cent, reported and real; the median ratio is {table['ratio'].median():.2f}", table)
 
 
 def greedy(bench):
     found = []
     for seed, name in product(bench.seeds, bench.names):
         front = bench.kept("evoens", bench.evolved, name, seed, "booster")[:-1]
-        start = bench.kept("evoens", bench.greedy, name, seed)
+        start = bench.kept("evoens", bench.greedy, name, seed, "booster")
         for budget in bench.bands["16-64"]:
             ours = at_budget(front, budget)["loss"]
             ratio = leaf_ratio(start["leaves"], start["loss"], budget, ours)
@@ -209,7 +220,8 @@ def auc(bench):
 
 
 def tolerance(bench):
-    keys = [(name, seed) for seed in bench.seeds for name in bench.names]
+    """One split of each set, in turn."""
+    keys = [(name, list(bench.kinds).index(name) % len(bench.seeds)) for name in bench.names]
     runs = [bench.kept("evoens", bench.within_tolerance, *key) for key in keys]
     table = pd.DataFrame(runs, pd.MultiIndex.from_tuples(keys)).sort_index()
     show("Tolerances on test rows, from the forest", table, 4)
@@ -258,7 +270,7 @@ def picture(bench):
 
 PARTS = {
     part.__name__: part
-    for part in (ratios, decisions, greedy, auc, picture, tolerance, timing, large, files)
+    for part in (ratios, decisions, told, greedy, auc, picture, tolerance, timing, large, files)
 }
 
 

@@ -266,7 +266,7 @@ def timing(options):
         fit = seconds(forest.fit, X, y)
         whole = min(seconds(forest.predict_proba, unseen) for _ in range(3))
         for size in 8, 16:
-            small = PrunedEnsembleClassifier(forest, size, random_state=0)
+            small = PrunedEnsembleClassifier(forest, size, use_labels=True, random_state=0)
             rows[name, size] = {
                 "fit seconds": fit,
                 "shrink / fit": seconds(small.fit, X, y) / fit,

@@ -22,14 +22,14 @@ _MIXES_PER_ROW, _ENOUGH_MIXES = 5, 1500
 _MOST_VARIANCE = 1.02  # mixing should narrow the predictions, not widen them
 
 
-def mix_with_neighbours(large: LargeModel, rows: Rows, rng: np.random.Generator) -> Rows:
-    """Unlabelled rows between these and their neighbours; or these, if they cannot be mixed.
+def mix_with_neighbours(large: LargeModel, rows: Rows, rng: np.random.Generator) -> Rows | None:
+    """Unlabelled rows between these and their neighbours; None if they cannot be mixed.
 
     Mixes that start from one row or group form a group.
     """
     table = as_table(rows.X)
     if sparse.issparse(table) or table.ndim != 2:
-        return rows
+        return None
     n_rows, n_columns = table.shape
     categorical = list(find_categories(table))
     # Ranks serve for any dtype, and each leads back to a real cell.
@@ -52,7 +52,7 @@ def mix_with_neighbours(large: LargeModel, rows: Rows, rng: np.random.Generator)
         X = np.take_along_axis(table, np.transpose(donors), axis=0)
     groups = starts if rows.groups is None else rows.groups[starts]
     mixes = Rows(as_kind(type(rows.X), X), None, rows.weights[starts], groups)
-    return mixes if _are_plausible(large, mixes.X, prediction[starts]) else rows
+    return mixes if _are_plausible(large, mixes.X, prediction[starts]) else None
 
 
 def _are_plausible(large: LargeModel, mixes: Table, at_starts: Array) -> bool:

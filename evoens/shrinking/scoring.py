@@ -16,36 +16,40 @@ _STANDARD_ERRORS = 2.5  # more than usual, as the rival is the best of many
 class Closeness:
     """Compares small models with the large one on some rows. It needs no labels.
 
-    As a judge it measures fidelity: the mean squared distance, summed over the classes.
+    As a judge it measures fidelity: the mean squared distance, summed over the classes. Of several
+    `samples` that may each overstate the distance, the one that shows the least is believed.
     """
 
     name, before = FIDELITY, 0.0
 
-    def __init__(self, large: LargeModel, rows: Rows) -> None:
-        self._rows, self._threshold = rows, large.threshold
-        self._shares = rows.weights / rows.weights.sum()
-        self._large = large.predict(rows.X)
+    def __init__(self, large: LargeModel, *samples: Rows) -> None:
+        self._samples = [(rows, large.predict(rows.X)) for rows in samples]
+        self._threshold = large.threshold
 
     def measure(self, small: SmallModel) -> dict[str, float]:
         """The changed decisions, or the median and largest difference; and the fidelity."""
-        prediction = small.predict(self._rows.X)
-        found = {FIDELITY: float(self._shares @ self._distances(prediction))}
-        if prediction.ndim == 2:
-            decisions = decide(prediction, small.model.threshold)
-            is_changed = decisions != decide(self._large, self._threshold)
-            return {"changed": float(self._shares @ is_changed)} | found
-        differences = np.abs(prediction - self._large)
-        median = np.quantile(differences, 0.5, weights=self._shares, method="inverted_cdf")
-        largest = differences[self._shares > 0].max()
+        gap, weights, own, large = self._compare(small)
+        found = {FIDELITY: gap.score}
+        if own.ndim == 2:
+            is_changed = decide(own, small.model.threshold) != decide(large, self._threshold)
+            return {"changed": float(np.average(is_changed, weights=weights))} | found
+        differences = np.abs(own - large)
+        median = np.quantile(differences, 0.5, weights=weights, method="inverted_cdf")
+        largest = differences[weights > 0].max()
         return {"typical_difference": float(median), "largest_difference": float(largest)} | found
 
     def gap(self, small: SmallModel, tolerance: float | None = None) -> Gap:
-        distances = self._distances(small.predict(self._rows.X))
-        mean, error = mean_and_error(distances, self._shares, self._rows.groups)
-        return Gap(mean, mean, mean + 2 * error, error)
+        return self._compare(small)[0]
 
-    def _distances(self, prediction: Array) -> Array:
-        return np.asarray(np.square(prediction - self._large).reshape(len(prediction), -1).sum(1))
+    def _compare(self, small: SmallModel) -> tuple[Gap, Array, Array, Array]:
+        """The gap on the nearest sample, its weights, and both models' predictions for it."""
+        compared = []
+        for rows, large in self._samples:
+            own = small.predict(rows.X)
+            distances = np.square(own - large).reshape(len(own), -1).sum(axis=1)
+            mean, error = mean_and_error(distances, rows.weights, rows.groups)
+            compared.append((Gap(mean, mean, mean + 2 * error, error), rows.weights, own, large))
+        return min(compared, key=lambda one: one[0].score)
 
 
 class Scorer:

@@ -115,16 +115,19 @@ def _by_own_output(
     strata = np.where(rows.weights > 0, strata, np.inf)  # drawn last, so they change no draw
     # Groups are not kept whole: no label can leak here, and the copy must learn every group.
     unused = hold_out(strata, rng, share=min(_UNUSED_SHARE, _MOST_UNUSED / n_rows))
-    scored, scored_on, note = rows, "training", _TOO_FEW
+    samples, scored_on, note = [rows], "training", _TOO_FEW
     if _is_enough(unused, rows):
-        scored, scored_on, note = rows.take(np.flatnonzero(unused)), "held_out", ""
-        rows = rows._replace(sample_weight=rows.weights * ~unused)
-        if not question.held_out:
-            scored = mix_with_neighbours(large, scored, rng)
-    closeness = Closeness(large, scored)
+        real, scored_on, note = rows.take(np.flatnonzero(unused)), "held_out", ""
+        mixes = None if question.held_out else mix_with_neighbours(large, real, rng)
+        if mixes is not None and not question.copies:
+            samples = [mixes]  # which are new enough, and a model of the labels can spare none
+        else:
+            samples = [real] if mixes is None else [mixes, real]
+            rows = rows._replace(sample_weight=rows.weights * ~unused)
+    closeness = Closeness(large, *samples)
     if question.metric is None or question.metric == Metric(SQUARED_ERROR[question.task]):
         return Judging(rows, None, closeness, closeness, scored_on, note)
-    scorer = Scorer(large, scored._replace(y=None), question.metric)
+    scorer = Scorer(large, samples[0]._replace(y=None), question.metric)
     return Judging(rows, None, scorer, closeness, scored_on, f"{_OWN_OUTPUT} {note}".strip())
 
 
