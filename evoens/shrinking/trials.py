@@ -115,6 +115,7 @@ def _by_own_output(
     strata = np.where(rows.weights > 0, strata, np.inf)  # drawn last, so they change no draw
     # Groups are not kept whole: no label can leak here, and the copy must learn every group.
     unused = hold_out(strata, rng, share=min(_UNUSED_SHARE, _MOST_UNUSED / n_rows))
+    unused &= rows.weights > 0
     samples, scored_on, note = [rows], "training", _TOO_FEW
     if _is_enough(unused, rows):
         real, scored_on, note = rows.take(np.flatnonzero(unused)), "held_out", ""
