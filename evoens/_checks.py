@@ -23,6 +23,11 @@ def check_name(argument: str, name: object, names: Iterable[str]) -> None:
         raise ValueError(f"unknown {argument} {name!r:.60}; choose from {', '.join(names)}")
 
 
+def check_switch(argument: str, value: object) -> None:
+    if value not in (None, True, False):
+        raise ValueError(f"{argument} must be True, False or None, got {value!r}")
+
+
 def look_up(argument: str, name: str, table: Mapping[str, T]) -> T:
     check_name(argument, name, table)
     return table[name]

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from evoens._checks import check_name, make_rng
+from evoens._checks import check_name, check_switch, make_rng
 from evoens._types import Array, Model, Seed, Table, Task
 from evoens.estimators.wrapping import LEFT_OUT, LargeModelWrapper
 from evoens.measures.metrics import MetricLike, check_metric
@@ -18,7 +18,7 @@ from evoens.models.tree_sum import TreeSum
 from evoens.shrinking.budgets import Budget
 from evoens.shrinking.grower import Brief
 from evoens.shrinking.guarantees import MonotonicCst, check_directions
-from evoens.shrinking.judging import FIDELITY, SQUARED_ERROR
+from evoens.shrinking.judging import SQUARED_ERROR, is_fidelity
 from evoens.shrinking.label_forest import default_model
 from evoens.shrinking.sizing import compress_model
 from evoens.shrinking.small_model import Rows, SmallModel
@@ -92,7 +92,8 @@ class CompressedEstimator(LargeModelWrapper):
         check_name("rows", self.rows, ("training", "held_out"))
         if self.estimator is LEFT_OUT:
             raise ValueError("a pickle holds only the small model; set estimator= to fit again")
-        copies = self._copies()
+        check_switch("use_labels", self.use_labels)
+        copies = self.estimator is not None if self.use_labels is None else not self.use_labels
         if y is None and not copies:
             raise ValueError(
                 "a model of the labels requires y to be passed, but the target y is None"
@@ -108,7 +109,7 @@ class CompressedEstimator(LargeModelWrapper):
             unlabelled,
             brief=Brief(copies, given is not None, directions, budget.for_file),
             budget=budget,
-            question=self._question(),
+            question=self._question(copies),
             progress=self.progress,
             rng=make_rng(self.random_state),
         )
@@ -184,17 +185,11 @@ class CompressedEstimator(LargeModelWrapper):
         check_is_fitted(self)
         return self._point.small
 
-    def _copies(self) -> bool:
-        if self.use_labels not in (None, True, False):
-            raise ValueError(f"use_labels must be True, False or None, got {self.use_labels!r}")
-        return self.estimator is not None if self.use_labels is None else not self.use_labels
-
-    def _question(self) -> Question:
+    def _question(self, copies: bool) -> Question:
         named = SQUARED_ERROR[self._task] if self.metric is None else self.metric
-        by_fidelity = isinstance(named, str) and named == FIDELITY
-        metric = None if by_fidelity else check_metric(named, self._task)
+        metric = None if is_fidelity(named) else check_metric(named, self._task)
         given, held_out = self.metric is not None, self.rows == "held_out"
-        return Question(self._task, metric, given, self.tolerance, held_out, self._copies())
+        return Question(self._task, metric, given, self.tolerance, held_out, copies)
 
     def _predict(self, X: Table) -> Array:
         small = self._small

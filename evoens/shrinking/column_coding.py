@@ -97,9 +97,9 @@ class CategoryColumn:
     """The categories that are common enough to learn from as 0, 1, 2..., and the others as `rare`.
 
     `codes` are the rows' categories as a `TableModel` codes them, and `order` lists those codes in
-    their natural order; those `listed` are known to the small model.
-    The value `novel` is a made-up category that no model has seen. `gap` and
-    `unseen` are the values that stand in for a missing category, and for a rare or an unseen one.
+    their natural order; those `listed` are known to the small model. The value `novel` is a made-up
+    category that no model has seen. `gap` and `unseen` are the values that stand in for a missing
+    category, and for a rare or an unseen one.
     """
 
     def __init__(self, raw: pd.Series, codes: Array, order: Sequence[int]) -> None:

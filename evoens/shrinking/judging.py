@@ -14,6 +14,10 @@ _QUANTILES = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 _ROUNDING = 1e-9  # a smaller relative gain over a constant is a tie
 
 
+def is_fidelity(metric: object) -> bool:
+    return isinstance(metric, str) and metric == FIDELITY
+
+
 def labels_can_judge(
     metric: Metric,
     prediction: Array,

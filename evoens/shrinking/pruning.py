@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from evoens._checks import check_amounts, check_count, check_name, make_rng
+from evoens._checks import check_amounts, check_count, check_name, check_switch, make_rng
 from evoens._types import Model, Seed, Table, Task
 from evoens.measures.losses import LossLike
 from evoens.measures.metrics import MetricLike, check_metric
@@ -17,7 +17,7 @@ from evoens.models.members import unwrap_frozen
 from evoens.pruners import METHODS
 from evoens.pruners.catalogue import check_method
 from evoens.pruners.dispatch import Pruner
-from evoens.shrinking.judging import FIDELITY
+from evoens.shrinking.judging import is_fidelity
 from evoens.shrinking.preparation import Rows, prepare
 from evoens.shrinking.shrinker import Choice, Recipe, Shrinker
 from evoens.shrinking.tolerance import check_tolerance
@@ -50,9 +50,8 @@ class Settings(NamedTuple):
         check_name("rows", self.rows, ("training", "held_out"))
         if self.tolerance is not None:
             check_tolerance(self.tolerance)
-        for name, switch in ("refit", self.refit), ("use_labels", self.use_labels):
-            if switch not in (None, True, False):
-                raise ValueError(f"{name} must be True, False or None, got {switch!r}")
+        check_switch("refit", self.refit)
+        check_switch("use_labels", self.use_labels)
         if isinstance(self.method, str):
             check_name("method", self.method, ["auto", *METHODS])
             check_method(str(self.pruner or "evolve_trees"), task, self.method_options or {})
@@ -60,10 +59,6 @@ class Settings(NamedTuple):
     @property
     def pruner(self) -> str | Pruner | None:
         return None if self.method == "auto" else self.method
-
-    @property
-    def by_fidelity(self) -> bool:
-        return isinstance(self.metric, str) and self.metric == FIDELITY
 
 
 def make_shrinker(
@@ -73,14 +68,13 @@ def make_shrinker(
     rng = make_rng(settings.random_state)
     # Holding rows out draws by class, which must not move the draws of an imitation.
     imitation_rng = copy.deepcopy(rng)
-    metric = None
-    if settings.metric is not None and not settings.by_fidelity:
+    metric, by_fidelity = None, is_fidelity(settings.metric)
+    if settings.metric is not None and not by_fidelity:
         metric = check_metric(settings.metric, rows.task)
     held_out = settings.rows == "held_out"
     validation, stand_in, predicts_labels = prepare(
         settings.estimator, rows, metric, held_out, scores_decide, rng
     )
-    by_fidelity = settings.by_fidelity
     if scores_decide and not by_fidelity and not (stand_in or validation).labels_can_judge():
         by_fidelity = True
         _warn_of_labels(

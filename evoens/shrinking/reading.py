@@ -27,11 +27,12 @@ from evoens.shrinking.table_coding import (
 )
 from evoens.shrinking.training_settings import category_columns
 from evoens.shrinking.warning import warn
+from evoens.trees.split_kernels import N_BINS
 
 Predict: TypeAlias = Callable[[Table], Array]
 
 _MOST_SPARSE_COLUMNS = 1000  # that are made dense for the search
-_MOST_NUMBER_CATEGORIES = 62  # one for each bin
+_MOST_NUMBER_CATEGORIES = N_BINS - 1  # one bin is for gaps
 _CHECKED_ROWS = 500
 _NEGLIGIBLE = 0.01  # of the predictions' spread, and of the rows
 
@@ -150,13 +151,16 @@ def _gives_the_same_predictions(reading: Reading) -> bool:
 
     Rare categories and the weakest columns of a sparse matrix are left out on purpose.
     """
-    coding, matrix = reading.coding, reading.coding.matrix
+    coding = reading.coding
+    if sparse.issparse(coding.table):
+        return True
+    matrix = coding.matrix
     is_common = np.ones(len(matrix), dtype=bool)
     for column in coding.columns:
         if isinstance(column, CategoryColumn):
             is_common &= column.values != column.rare
     rows = np.flatnonzero(is_common)[:_CHECKED_ROWS]
-    if sparse.issparse(coding.table) or not len(rows):
+    if not len(rows):
         return True
     real, coded = reading.predict(take_rows(coding.table, rows)), reading.ask(matrix[rows])
     differences = np.abs(real - coded).reshape(len(rows), -1).max(axis=1)

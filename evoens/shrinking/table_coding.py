@@ -16,10 +16,9 @@ from evoens.models.export_lightgbm import NEARLY_ZERO
 from evoens.models.table_model import TableModel, column_of, encode
 from evoens.models.tree_sum import LEAF, TreeSum, in_float32
 from evoens.shrinking.column_coding import CategoryColumn, NumberColumn, Split, is_blurred
+from evoens.trees.synthetic import stack
 
-_LARGEST_PLAIN_CODE = (
-    2**24 - 1
-)  # whole numbers up to this can be a file's category codes as they are
+_LARGEST_PLAIN_CODE = 2**24 - 1  # up to here, a whole number can be a file's code as it is
 _NUMBER_KINDS = ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float")
 
 
@@ -196,7 +195,7 @@ def stacked(X: Table, more: Table) -> Table:
     """The rows of both, in the form of `X`."""
     first, second = as_table(X), as_table(more)
     if sparse.issparse(first):
-        return type(first)(sparse.vstack([first, sparse.csr_matrix(second)]))
+        return type(first)(stack([first, second]))
     if isinstance(first, np.ndarray):
         return np.concatenate([first, second.toarray() if sparse.issparse(second) else second])
     if isinstance(first, pd.Series):

@@ -42,7 +42,7 @@ def declares_monotone(model: Model) -> bool:
     """Whether a model, or any model inside it, says that it has monotone constraints."""
     if (booster := as_booster(split_pipeline(model)[1])) and booster.is_monotone:
         return True
-    settings = map(_settings, _parts(model))
+    settings = (part.get_params(deep=False) for part in _parts(model))
     return any(own.get(name) is not None for own in settings for name in _MONOTONE_SETTINGS)
 
 
@@ -123,10 +123,6 @@ def _transform(transformer: Model, values: Array) -> Array:
         return np.full(len(values), np.nan)
 
 
-def _settings(model: Model) -> dict[str, object]:
-    return dict(model.get_params(deep=False))
-
-
 def _parts(model: object) -> Iterator[Model]:
     """A model, and those among its settings, however deep."""
     if isinstance(model, list | tuple):
@@ -134,5 +130,5 @@ def _parts(model: object) -> Iterator[Model]:
             yield from _parts(item)
     elif hasattr(model, "get_params") and not isinstance(model, type):
         yield model
-        inner = getattr(model, "best_estimator_", None), getattr(model, "estimator", None)
-        yield from _parts([*inner, *(v for k, v in _settings(model).items() if k != "estimator")])
+        settings = model.get_params(deep=False).values()
+        yield from _parts([getattr(model, "best_estimator_", None), *settings])
