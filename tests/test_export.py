@@ -14,7 +14,8 @@ import pytest
 from pytest import approx
 from runtimes import GCC, RUNTIMES, STRICT, onnx_feed, run, run_c, run_c_main
 
-from evoens.models.export_formats import FORMATS, export_warning, format_of, serialise, write_whole
+from evoens._files import write_files
+from evoens.models.export_formats import FORMATS, export_warning, format_of, serialise
 from evoens.models.table_model import TableModel
 from evoens.models.tree_sum import TreeSum
 
@@ -95,7 +96,7 @@ def hard_rows(model, layout, n=1500):
 
 def export(model, folder, suffix):
     path = folder / f"model{suffix}"
-    write_whole(path, serialise(model, format_of(path)))
+    write_files({path: serialise(model, format_of(path))})
     return path
 
 
@@ -540,5 +541,5 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     path.write_bytes(b"old")
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(OSError, match="no space"):
-        write_whole(path, b"new")
+        write_files({path: b"new"})
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("model.h", b"old")]

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from evoens._checks import check_amounts
+from evoens._files import write_files
 from evoens._ties import ROUNDING
 from evoens._types import Array, Table, Task
 from evoens.blending.tables import select_models
 from evoens.measures.labels import most_probable
-from evoens.models.export_formats import write_whole
 from evoens.pool import Pool, widen
 from evoens.shrinking.trade_off import TradeOff
 
@@ -135,7 +135,7 @@ class Blend:
             "positive": np.asarray(self.positive).tolist(),
         }
         text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
-        write_whole(Path(path), text.encode())
+        write_files({Path(path): text.encode()})
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:

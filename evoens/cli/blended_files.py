@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from evoens._files import check_destination
 from evoens.blending import Blend
 from evoens.blending.tables import class_columns
 from evoens.cli.prediction_files import name_and_path
-from evoens.models.export_formats import check_destination
 
 _PICTURES = (".png", ".svg", ".pdf")
 _FORMULA = re.compile(r"[=@]|[-+](?![\d.]*$)")

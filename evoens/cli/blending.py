@@ -70,9 +70,9 @@ def _check_mode(arguments: argparse.Namespace) -> None:
 
 def _blend(arguments: argparse.Namespace) -> int:
     _check_mode(arguments)
+    from evoens._files import write_files
     from evoens.blending import Blend
     from evoens.cli import blended_files, prediction_files
-    from evoens.models.export_formats import write_whole
 
     options = {key: value for key, value in reading_options(arguments).items() if key in _READING}
     layout = prediction_files.Layout(arguments.id, arguments.drop, {"header": True} | options)
@@ -90,11 +90,11 @@ def _blend(arguments: argparse.Namespace) -> int:
         found.save(save)
         print(f"\nWrote the weights to {save}")
     if plot:
-        write_whole(plot, blended_files.draw_front(found, plot.suffix))
+        write_files({plot: blended_files.draw_front(found, plot.suffix)})
         print(f"Wrote the front to {plot}")
     if out:
         table = blended_files.blended_table(found, *layout.test_predictions(tests, found))
-        write_whole(out, blended_files.as_bytes(table, out))
+        write_files({out: blended_files.as_bytes(table, out)})
         print(f"Wrote {len(table):,} blended predictions to {out}")
     return 0
 

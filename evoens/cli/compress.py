@@ -76,9 +76,10 @@ def byte_count(text: str) -> int:
 
 
 def _compress(arguments: argparse.Namespace) -> int:
+    from evoens._files import check_destination
     from evoens.cli.model_inputs import read_rows
     from evoens.estimators import CompressedClassifier, CompressedRegressor
-    from evoens.models.export_formats import check_destination, format_of
+    from evoens.models.export_formats import format_of
     from evoens.models.model_files import read_model
     from evoens.shrinking.fitting import has_been_fitted
     from evoens.shrinking.large_model import LargeModel, tasks_of

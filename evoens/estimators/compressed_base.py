@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evoens._checks import check_name, check_switch, make_rng
+from evoens._files import write_files
 from evoens._types import Array, Model, Seed, Table, Task
 from evoens.estimators.wrapping import LEFT_OUT, LargeModelWrapper
 from evoens.measures.metrics import MetricLike, check_metric
-from evoens.models.export_formats import DEFAULT_NAME, export_warning, format_of, write_whole
+from evoens.models.export_formats import DEFAULT_NAME, export_warning, format_of
 from evoens.models.tree_sum import TreeSum
 from evoens.shrinking.budgets import Budget
 from evoens.shrinking.grower import Brief
@@ -146,7 +147,7 @@ class CompressedEstimator(LargeModelWrapper):
             )
         if difference := export_warning(self._small.model, format):
             warn(difference)
-        write_whole(path, content)
+        write_files({path: content})
         return path
 
     @property

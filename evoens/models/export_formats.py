@@ -1,10 +1,7 @@
-"""The formats to which a small model is exported, and writing a file all at once."""
+"""The formats to which a small model is exported."""
 
-import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -73,28 +70,3 @@ def export_warning(model: TableModel, format: str) -> str:
         "xgboost": [*merged, (_RARE_LEFT_OUT, rare & split)],
     }[format]
     return " ".join(text.format(name_columns(model, found)) for text, found in differences if found)
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Write a file so that it is either complete or as it was before."""
-    path = path.resolve()  # a link stays a link
-    check_destination(path)
-    with TemporaryDirectory(dir=path.parent, prefix=".evoens-") as folder:
-        draft = Path(folder, path.name)
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-
-
-def check_destination(path: Path) -> None:
-    """Refuse a path at which no file can be written."""
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
-    if path.is_dir():
-        raise IsADirectoryError(f"cannot write {path}: it is a folder")
-    if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-        raise PermissionError(f"cannot write {path}: it or its folder is read-only")

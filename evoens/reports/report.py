@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import jinja2
 import pandas as pd
 
-from evoens.models.export_formats import write_whole
+from evoens._files import write_files
 from evoens.plots.tables import without_notes
 from evoens.reports import figures, front_figures, headline, tables
 from evoens.reports.findings import Setting, compare
@@ -48,7 +48,7 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
     """
     folder = Path(directory)
     results = load_results(folder)
-    write_whole(folder / "results.csv", to_csv(without_notes(results)).encode())
+    write_files({folder / "results.csv": to_csv(without_notes(results)).encode()})
     found, caveats = compare(results)
     overview = [tables.overview(found)] if len(found) > 1 else []
     with report_style():
@@ -71,7 +71,7 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
         description=json.dumps(results.attrs["study"], indent=2, ensure_ascii=False),
         **{key: results.attrs[key] for key in ("study", "datasets", "budgets", "versions")},
     )
-    write_whole(folder / "report.html", page.encode())
+    write_files({folder / "report.html": page.encode()})
     return folder / "report.html"
 
 
@@ -183,7 +183,7 @@ def _replace_files(folder: Path, parts: list[Part]) -> None:
     files = dict(_file(folder, part) for part in parts)
     for path, content in files.items():
         path.parent.mkdir(exist_ok=True)
-        write_whole(path, content)
+        write_files({path: content})
     for path in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
         if path not in files and OURS.fullmatch(path.name):  # from results that have since changed
             path.unlink(missing_ok=True)
