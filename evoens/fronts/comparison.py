@@ -111,24 +111,34 @@ def indicators(
         selected_on = _known_bases(labelled.values())
     groups = _for_each_front("selected_on", selected_on, None, len(costs))
     leading = _for_each_front("sets_scale", sets_scale, True, len(costs))
+    test_costs = {} if test is None else _test_costs(labelled, costs, test, space)
+    rows = compare_costs(costs, test_costs, groups, leading, dict.fromkeys(groups, limits), limits)
+    columns = [*ON_SELECTION_ROWS, *(() if test is None else ON_TEST_ROWS)]
+    return pd.DataFrame(rows, index=list(labelled), dtype=float)[columns]
 
-    rows: list[dict[str, float]] = [{} for _ in costs]
+
+def compare_costs(
+    costs: list[Array],
+    test_costs: dict[int, Array],
+    selected_on: list[Any],
+    sets_scale: list[bool],
+    selection_limits: Mapping[Any, Limits],
+    test_limits: Limits,
+) -> list[dict[str, float]]:
+    """The indicators of each front. `test_costs` are by position, and may lack some fronts."""
+    rows = [dict.fromkeys(INDICATORS, np.nan) for _ in costs]
     scaled_selection: dict[int, Array] = {}
-    for group in dict.fromkeys(groups):
-        members = {index: costs[index] for index, own in enumerate(groups) if own == group}
-        scaled, reference, all_leading = _scale_together(members, leading, limits)
-        best_known = all_leading[moocore.is_nondominated(all_leading)]
+    for group in dict.fromkeys(selected_on):
+        members = {index: costs[index] for index, own in enumerate(selected_on) if own == group}
+        scaled, reference, leading = _scale_together(members, sets_scale, selection_limits[group])
+        best_known = leading[moocore.is_nondominated(leading)]
         scaled_selection |= scaled
         for index, points in scaled.items():
             rows[index] |= _on_selection_rows(points, reference, best_known)
-    if test is not None:
-        test_costs = _test_costs(labelled, costs, test, space)
-        scaled, reference, _ = _scale_together(test_costs, leading, limits)
-        for index, points in scaled.items():
-            rows[index] |= _on_test_rows(points, reference, scaled_selection[index])
-    columns = [*ON_SELECTION_ROWS, *(() if test is None else ON_TEST_ROWS)]
-    values = np.array([[row.get(column, np.nan) for column in columns] for row in rows])
-    return pd.DataFrame(values, index=list(labelled), columns=columns)
+    scaled, reference, _ = _scale_together(test_costs, sets_scale, test_limits)
+    for index, points in scaled.items():
+        rows[index] |= _on_test_rows(points, reference, scaled_selection[index])
+    return rows
 
 
 def _known_bases(fronts: Iterable[FrontLike]) -> list[Hashable] | None:
@@ -158,10 +168,11 @@ def _scale_together(
     setting = [points for index, points in costs.items() if leading[index]] or costs.values()
     everything = np.concatenate([np.empty((0, len(limits.best))), *setting])
     scale = Scale.over(everything, limits)
+    # An empty front stands at a corner than which no point is worse.
+    corner = np.vstack([scale.reference, np.ones_like(limits.best), scale(everything)]).max(axis=0)
 
     def scaled(points: Array) -> Array:
-        # An empty front stands at a corner than which no point is worse.
-        return scale(points) if len(points) else np.maximum(scale.reference, 1)[None]
+        return scale(points) if len(points) else corner[None]
 
     return {i: scaled(points) for i, points in costs.items()}, scale.reference, scaled(everything)
 

@@ -21,7 +21,7 @@ from evoens.fronts.comparison import INDICATORS
 from evoens.measures import Objective, decompose
 from evoens.strategies import Result
 from evoens.studies.encoding import default_sklearn_config
-from evoens.studies.fronts import build_front
+from evoens.studies.fronts import build_front, with_ends
 from evoens.studies.methods import Job, describe_loss, score_points
 from evoens.studies.outcomes import Answer, Outcome
 from evoens.studies.packing import Front
@@ -33,6 +33,7 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "numba", "deap", "pymo
 _HISTORY_POINTS = 50
 _RESERVED = {*Group._fields, "method", "size", "run", *Record._fields[:8]}
 _RESERVED_FOR_FRONTS = {"points", "basis", *INDICATORS}
+ENDS = "ends"  # among the keys of a cell's measures: that it has the ends of its scales
 NO_MODEL = "its problem needs a decode that gives weights or fitted models"
 
 
@@ -111,6 +112,9 @@ def _standard_scores(job: Job, front: Front, answer: Answer) -> dict[str, float]
 
 def _add_measures(job: Job, stored: Record, done: tuple[str, ...]) -> Record:
     scores, details = json.loads(stored.scores), json.loads(stored.details)
+    if stored.front and all(measure.key in done for measure in job.trial.study.measures):
+        # Only the ends are lacking, and they need no model.
+        return _measured(job, stored, Front.unpack(stored.front), None, None, scores, details, done)
     front, result = recover_front(job, stored)
     answer = chosen_answer(job, front)
     check_unchanged(job, answer, scores)
@@ -157,6 +161,8 @@ def _measured(
     """The finished record, with each of the study's measures that is not `done`."""
     measures: list[Measure] = [m for m in job.trial.study.measures if m.key not in done]
     reserved = _RESERVED | _RESERVED_FOR_FRONTS if job.method.makes_front else _RESERVED
+    if job.method.makes_front and ENDS not in done:
+        front, done = with_ends(job, front), (*done, ENDS)
     for measure in measures:
         found: Any = {}
         if measure.objective is not None:

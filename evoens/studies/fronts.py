@@ -1,5 +1,7 @@
 """From a method's proposal to its stored front: filtered, scored on test rows, one point chosen."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from evoens._types import Array
@@ -35,6 +37,15 @@ def build_front(job: Job, proposal: Proposal) -> Front:
         points=points,
         history=tuple(history),
     )
+
+
+def with_ends(job: Job, front: Front) -> Front:
+    """The front with the ends of its objectives' scales, on its selection and its test rows."""
+    objectives, ends = job.method.objectives_of_front(job), {}
+    for part in (front.selected_on, "test"):
+        found = {o.name: job.trial.ends(part, o, job.method.loss) for o in objectives}
+        ends[part] = {name: own for name, own in found.items() if own is not None}
+    return replace(front, ends=ends)
 
 
 def _select(job: Job, points: Points, objectives: tuple[Objective, ...]) -> tuple[Points, Array]:

@@ -4,15 +4,18 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from evoens._checks import check_name
 from evoens._types import Array
-from evoens.studies.packing import Front, Stage
+from evoens.studies.packing import Front
 from evoens.studies.store import RECORD_COLUMNS, Cell, Group, Json, PackedFront, Store, reading
+
+if TYPE_CHECKING:
+    from evoens.studies.front_indicators import Indicated
 
 CELL = (*Group._fields, *Cell._fields)
 HISTORY_COLUMNS = ("hypervolume", "test_hypervolume", "test_utility")
@@ -91,40 +94,16 @@ def _read_fronts(
 
 def _compare_fronts(
     store: Store, groups: Iterable[Sequence[Any]], with_history: bool
-) -> Iterator[tuple[int, Front, Stage | None, dict[str, float]]]:
-    """Each cell's id, front and indicators; with history, also for each earlier stage.
-
-    Indicators depend on all the fronts of a group, so they are never stored: a value is then right
-    whatever ran first, or was added later.
-    """
-    from evoens.fronts import indicators  # it imports numba, which plain results do not need
+) -> Iterator["Indicated"]:
+    """Each cell's front with its indicators; with history, each earlier stage too."""
+    # It imports numba, which plain results do not need.
+    from evoens.studies.front_indicators import indicators_of_group
 
     study = store.notes()["study"]
     in_group = " AND ".join(f"{key} = ?" for key in Group._fields)
     for group in groups:
-        by_basis: dict[str, list[tuple[int, Front, Stage | None]]] = defaultdict(list)
-        for cell, front in _read_fronts(store, in_group, group, ["history"] * with_history).items():
-            by_basis[front.basis] += [(cell, front, stage) for stage in (*front.history, None)]
-        for entries in by_basis.values():
-            directions = entries[0][1].objectives
-            table = indicators(
-                [(stage or front).values for _, front, stage in entries],
-                [(stage or front).test_values for _, front, stage in entries],
-                directions=directions,
-                bounds=_limits(study, "bounds", directions),
-                reference_point=_limits(study, "reference_point", directions),
-                selected_on=[front.selected_on for _, front, _ in entries],
-                sets_scale=[stage is None for *_, stage in entries],
-            )
-            for (cell, front, stage), row in zip(entries, table.to_numpy().tolist(), strict=True):
-                yield cell, front, stage, dict(zip(table.columns, row, strict=True))
-
-
-def _limits(study: Json, key: str, objectives: Iterable[str]) -> Json:
-    """The study's bounds or reference point, for those of its objectives that a front has."""
-    given = study.get(key) or {}
-    named = given if isinstance(given, dict) else dict(zip(study["objectives"], given, strict=True))
-    return {name: named[name] for name in objectives if name in named}
+        fronts = _read_fronts(store, in_group, group, ["history"] * with_history)
+        yield from indicators_of_group(fronts, study)
 
 
 def load_results(
@@ -147,7 +126,8 @@ def load_results(
     -------
     DataFrame
         A row for each cell, in the order of the study's description. A study of fronts has the
-        columns of `evoens.fronts.indicators` too. The study's settings are in `attrs`.
+        columns of `evoens.fronts.indicators` too. The study's settings are in `attrs`, and
+        what set the ends of each objective's scale is in ``attrs["scales"]``.
 
     Examples
     --------
@@ -166,8 +146,11 @@ def load_results(
         compared = {}
         if attrs["study"].get("objectives"):
             groups = dict.fromkeys(row[:4] for row in rows)
-            for cell, front, _, row in _compare_fronts(store, groups, with_history=False):
+            scales: dict[tuple[str, str], None] = {}
+            for cell, front, _, row, set_by in _compare_fronts(store, groups, with_history=False):
                 compared[cell] = {"points": len(front.values), "basis": front.basis, **row}
+                scales |= dict.fromkeys(set_by.items())
+            attrs["scales"] = list(scales)
     cells = _typed(pd.DataFrame(rows, columns=columns, dtype=object))
     counts = dict.fromkeys(["members", "nodes", "evaluations"], "Int64")
     cells, ids = cells.astype(counts | {"seconds": float}), cells["id"]
@@ -299,7 +282,7 @@ def load_history(directory: str | os.PathLike[str], **filters: Any) -> pd.DataFr
         }
         groups = dict.fromkeys(row[:4] for row in rows if row[-2] in searches)
         moments = defaultdict(list)
-        for cell, front, stage, row in _compare_fronts(store, groups, with_history=True):
+        for cell, front, stage, row, _ in _compare_fronts(store, groups, with_history=True):
             if cell in searches:
                 spent = searches[cell] if stage is None else stage.evaluations
                 moments[cell].append((front.basis, spent, *(row[n] for n in HISTORY_COLUMNS)))

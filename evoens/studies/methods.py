@@ -110,6 +110,9 @@ class StudyMethod(ABC):
         amounts = (c.violation(column) for c, column in zip(self.constraints, columns, strict=True))
         return sum(amounts, np.zeros(points.n_points))
 
+    def objectives_of_front(self, job: Job) -> tuple[Objective, ...]:
+        return self.objectives
+
     def problem(self, job: Job) -> Any:
         """The problem that the method searches, if it has one."""
         return None

@@ -48,6 +48,7 @@ class Front:
     columns: dict[str, Array]  # members, nodes and the study's named measures
     points: Points = field(default_factory=Points)
     history: tuple[Stage, ...] = ()
+    ends: Json = field(default_factory=dict)  # by rows and by objective, the fields of its `Ends`
 
     def pack(self) -> PackedFront:
         header = {key: getattr(self, key) for key in _HEADER} | {"columns": list(self.columns)}
@@ -71,7 +72,7 @@ class Front:
         )
 
 
-_HEADER = ("objectives", "basis", "selected_on", "chosen")
+_HEADER = ("objectives", "basis", "selected_on", "chosen", "ends")
 
 
 def _pack_history(history: tuple[Stage, ...]) -> bytes | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 
-from evoens.studies.cells import Task
+from evoens.studies.cells import ENDS, Task
 from evoens.studies.changes import merge_code, merge_settings, note_state
 from evoens.studies.plan import Plan
 from evoens.studies.scores import measure_keys
@@ -26,6 +26,8 @@ def _pending(
 ) -> Iterator[tuple[Group, dict[Cell, tuple[str, ...] | None]]]:
     """Each cell that needs work, with None if it has not run, else the measures that it has."""
     wanted = {measure.key for measure in plan.study.measures}
+    if plan.study.objectives:
+        wanted.add(ENDS)
     keys_in = cache(partial(_keys_in, notes=store.notes()))
     for group in plan.groups():
         finished = {cell: keys_in(measured) for cell, measured in store.finished(group).items()}

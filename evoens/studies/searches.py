@@ -76,7 +76,7 @@ class Search(StudyMethod):
             initial=self._start(job, problem, rng),
             callback=recorder,
         )
-        objectives = self.objectives or _own_objectives(job, problem)
+        objectives = self.objectives_of_front(job)
         if recorder is None:
             is_scored_as_searched = not any(self.recipe[:3])
             values = result.values if is_scored_as_searched else None
@@ -86,6 +86,9 @@ class Search(StudyMethod):
         stages = tuple((spent, self._decode(job, genomes)) for spent, genomes in earlier)
         points = self._decode(job, result.archive.genomes)
         return Proposal(points, objectives, None, None, result.evaluations, result, stages)
+
+    def objectives_of_front(self, job: Job) -> tuple[Objective, ...]:
+        return self.objectives or _own_objectives(job, self.problem(job))
 
     def _start(self, job: Job, problem: Problem, rng: np.random.Generator) -> Any:
         names = self.recipe.start_from

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import filelock
 
 FILE = "study.sqlite"
 APPLICATION_ID = 0x45564F45  # "EVOE"
-FORMAT = 2
+FORMAT = 3  # format 2 differs only in that its fronts lack the ends of their scales
 OUTPUTS = ("results.csv", "report.html")
 
 # A commit waits for the disk. Each cell gets its own until commits have taken these seconds plus
@@ -45,13 +46,13 @@ _CELLS_OF_FORMAT_1 = """
 SELECT rowid AS id, dataset, pool, repeat, fold, method, size, 0 AS run,
     members, nodes, evaluations, seconds, error, scores, details, NULL AS measured
 """
-_MIGRATE = f"""
+_MIGRATE_FORMAT_1 = f"""
 BEGIN;
 ALTER TABLE cells RENAME TO old_cells;
 {_CELL_TABLES}
 INSERT INTO cells {_CELLS_OF_FORMAT_1} FROM old_cells;
 DROP TABLE old_cells;
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = 2;
 COMMIT;
 """
 # Temporary names hide the file's own, so format 1 reads as format 2 and the file is not touched.
@@ -112,7 +113,7 @@ class Store:
         self.connection, self.version = connection, version
         self._waiting: list[tuple[Group, Cell, Record]] = []
         self._opened, self._seconds_committing = time.monotonic(), 0.0
-        if version < FORMAT:
+        if version == 1:
             connection.executescript(_VIEW_AS_FORMAT_2)
 
     def notes(self) -> Json:
@@ -160,11 +161,13 @@ class Store:
         return self.connection.execute(query).fetchall()
 
     def migrate(self) -> None:
-        if self.version < FORMAT:
+        if self.version == 1:
             self.connection.executescript("DROP VIEW temp.cells; DROP TABLE temp.fronts;")
             # Format 1 kept a write-ahead log while it ran, which a network disk does not support.
             self.connection.execute("PRAGMA journal_mode = DELETE").fetchall()
-            self.connection.executescript(_MIGRATE)
+            self.connection.executescript(_MIGRATE_FORMAT_1)
+        if self.version < FORMAT:
+            self.connection.execute(f"PRAGMA user_version = {FORMAT}")
             self.version = FORMAT
 
     def begin(self, **notes: object) -> None:
@@ -233,7 +236,9 @@ def _wants_unwritable_log(path: Path) -> bool:
 
 @contextmanager
 def _connected(path: Path) -> Iterator[sqlite3.Connection]:
-    address = path.absolute().as_uri() + "?immutable=1" * _wants_unwritable_log(path)
+    # SQLite refuses a host in an address, so that of a Windows share must be part of the path.
+    address = re.sub("^file://(?!/)", "file:////", path.absolute().as_uri())
+    address += "?immutable=1" * _wants_unwritable_log(path)
     try:
         with closing(sqlite3.connect(address, timeout=60, uri=True)) as connection:
             yield connection

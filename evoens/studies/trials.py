@@ -13,6 +13,7 @@ from evoens.measures.evaluator import ObjectiveEvaluator
 from evoens.models import Ensemble
 from evoens.pool import Pool
 from evoens.studies.description import PoolSettings, Study
+from evoens.studies.ends import Ends, find_ends
 from evoens.studies.evidence import combine_evidence, error_products
 from evoens.studies.pools import Members, fit_pool
 from evoens.studies.splits import class_order, number_targets, rng_for, split_rows
@@ -58,6 +59,7 @@ class Trial:
     fold: int
     _pools: dict[str, Pool] = field(default_factory=dict)
     _evaluators: dict[Any, ObjectiveEvaluator] = field(default_factory=dict)
+    _ends: dict[Any, tuple[Objective, Ends | None]] = field(default_factory=dict)
 
     def rng(self, *labels: object) -> np.random.Generator:
         # The data set's name is left out, so that a renamed file gives the same results.
@@ -174,3 +176,11 @@ class Trial:
                 self.pool(part), objectives, loss, reused=False
             )
         return self._evaluators[key]
+
+    def ends(self, part: str, objective: Objective, loss: Metric) -> Ends | None:
+        """The ends of an objective's scale on one part of the rows, alike for every method."""
+        key = part, loss, objective.name, objective.direction, id(objective.function)
+        if key not in self._ends:
+            found = find_ends(self.pool(part), objective, loss, self.rng("ends"))
+            self._ends[key] = objective, found  # holding it keeps its id its own
+        return self._ends[key][1]
