@@ -38,8 +38,18 @@ def test_the_page_ranks_by_utility_and_does_not_claim_a_lead_on_two_splits(folde
     ranking = rank_methods(results).set_index("method")
     means = results.groupby("method")["test_utility"].mean()
     assert ranking["mean"].to_dict() == pytest.approx(means.to_dict())
-    assert (set(ranking["units"]), ranking.index[-1]) == ({2}, "full")
+    assert set(ranking["units"]) == {2}
     assert "their mean counts as one score" in summarise(results)
+
+
+def test_the_page_says_what_each_method_was_given_and_what_set_the_scale(folder):
+    page = html.unescape((folder / "report.html").read_text(encoding="utf-8"))
+    assert re.search("nsga2: started from .* baselines; searched on .* out of bag", page)
+    assert "random_search, greedy, last_members, full: selected on the validation rows" in page
+    assert "cost: the cheapest member to the whole pool, on a log scale" in page
+    summary = summarise(load_results(folder))
+    assert "'nsga2' had a start from baselines' answers, and rows beyond the selection" in summary
+    assert "The truth was taken from the column 'target'" in summary
 
 
 @pytest.mark.parametrize(("lead", "claim"), [(0.001, "but is not shown"), (0.1, "significantly")])

@@ -55,7 +55,7 @@ def ranks(setting: Setting, index: int) -> Picture | None:
     """The critical-difference diagram, unless it could not or would not show a difference."""
     n_methods = len(setting.ranking)
     needed = SignedRankTest().units_needed(n_methods * (n_methods - 1) // 2)
-    if not 2 <= n_methods <= MAX_METHODS or len(setting.scores) < needed:
+    if not 2 <= n_methods <= MAX_METHODS or len(setting.paired.observed) < needed:
         return None
     p_values = setting.paired.p_values_of_all_pairs()
     if (p_values > ALPHA).all(axis=None):

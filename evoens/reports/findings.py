@@ -10,10 +10,12 @@ import pandas as pd
 
 from evoens.fronts.comparison import INDICATORS
 from evoens.plots.tables import Methods
+from evoens.reports.conditions import head_starts
 from evoens.reports.pairing import SPLIT, Paired, Question, complete_splits, settings
 from evoens.reports.significance import CorrectedTTest
 from evoens.reports.statistics import best_first, rank
 from evoens.reports.wording import counted, listed
+from evoens.studies.front_indicators import BY_METHODS
 
 MAX_SETTINGS = 60
 
@@ -48,14 +50,24 @@ class Setting:
         return bool(self.scores.index.nlevels == 1)
 
     @property
+    def repeats_itself(self) -> bool:
+        """Whether some of the scores are on the same test rows."""
+        return len(self.paired.observed) < len(self.scores)
+
+    @property
     def unit(self) -> str:
         if self.over_datasets:
-            return "data set"
-        return "fold" if self.rows["fold"].any() else "repeat"
+            return "distinct data set" if self.repeats_itself else "data set"
+        if self.rows["fold"].any():
+            return "fold"
+        return "split" if self.repeats_itself else "repeat"
 
     @property
     def units(self) -> str:
-        return counted(len(self.scores), self.unit)
+        units = counted(len(self.paired.observed), self.unit)
+        if self.over_datasets or not self.repeats_itself:
+            return units
+        return f"{counted(len(self.scores.index.unique('repeat')), 'repeat')} of {units}"
 
     @property
     def best(self) -> list[str]:
@@ -68,12 +80,8 @@ class Setting:
         return self.question.control if self.question.control in self.scores else None
 
     @property
-    def units_needed(self) -> int:
-        return self.paired.test.units_needed(len(self.ranking) - 1)
-
-    @property
     def too_few(self) -> bool:
-        return len(self.ranking) > 1 and len(self.scores) < self.units_needed
+        return self.paired.too_few
 
     @cached_property
     def medians(self) -> pd.DataFrame:
@@ -101,6 +109,7 @@ def compare(results: pd.DataFrame) -> tuple[list[Setting], list[str]]:
             ranking, title = rank(paired, question.control), _title(keys, several_pools)
             found.append(Setting(title, keys, rows, question, paired, ranking, methods, study))
     caveats = [*_missing_scores(results, found), *_limits_of_tests(found)]
+    caveats += [*_limits_of_scales(results), *filter(None, [head_starts(results.attrs)])]
     selected_on = {notes.get("select_on") for notes in methods.notes.values()} - {None}
     if study.get("objectives") and len(selected_on) > 1:
         caveats.append(
@@ -150,14 +159,26 @@ def _missing_scores(results: pd.DataFrame, found: list[Setting]) -> Iterator[str
 
 def _limits_of_tests(found: list[Setting]) -> Iterator[str]:
     if few := next((setting for setting in found if setting.too_few), None):
+        n_units = len(few.paired.observed)
         yield (
             f"Too few {few.unit}s to detect any difference: comparing {len(few.ranking)} methods "
-            f"takes at least {few.units_needed}, and there "
-            f"{'is' if len(few.scores) == 1 else 'are'} {len(few.scores)}."
+            f"takes at least {few.paired.units_needed}, and there "
+            f"{'is' if n_units == 1 else 'are'} {n_units}."
+        )
+    if repeating := next((setting for setting in found if setting.repeats_itself), None):
+        yield (
+            "Data sets that hold the same values count as one."
+            if repeating.over_datasets
+            else "Repeats on the same test rows count as one observation. For more evidence, use "
+            "new splits, folds or further data sets."
         )
     if any("run" in setting.rows and setting.rows["run"].any() for setting in found):
         yield "Runs on one split share its rows and its pool, so their mean counts as one score."
-    on_splits = [setting.paired.test for setting in found if not setting.over_datasets]
+    on_splits = [
+        setting.paired.test
+        for setting in found
+        if not setting.over_datasets and len(setting.paired.observed) > 1
+    ]
     if any(isinstance(test, CorrectedTTest) for test in on_splits):
         yield (
             "Repeated splits of one data set share rows and are not independent. The tests and "
@@ -167,4 +188,14 @@ def _limits_of_tests(found: list[Setting]) -> Iterator[str]:
         yield (
             "The repeats share their rows and are not independent, so the p-values are optimistic "
             "and say nothing about other rows."
+        )
+
+
+def _limits_of_scales(results: pd.DataFrame) -> Iterator[str]:
+    moving = [name for name, set_by in results.attrs.get("scales", ()) if set_by == BY_METHODS]
+    if moving:
+        yield (
+            f"The scale of {listed(moving)} runs from {BY_METHODS}, so listing another method can "
+            "change the ranking. Fix it with the study's `bounds` or, if the study is from before "
+            "evoens 0.3, by running it again."
         )

@@ -13,6 +13,12 @@ from evoens.reports.wording import counted, listed, number, rough, whole
 
 WHOLE_POOL = "full"  # the kind of method that stands for the large model
 DESCRIBED_SETTINGS = 6
+# What a small model saves, by the first of these columns that the results have.
+SAVINGS = {
+    "nodes": "{} times smaller",
+    "cost": "{} times cheaper",
+    "members": "with {} times fewer members",
+}
 IN_WORDS = {
     "absolute": "absolute error",
     "brier": "Brier score",
@@ -171,29 +177,30 @@ def _whole_pool(setting: Setting) -> str | None:
 
 def _is_small(setting: Setting, label: str, large: str) -> bool:
     """Within the size asked for, and known to be smaller than the large model."""
-    medians = setting.medians.reindex(columns=["members", "nodes"])
+    medians = setting.medians.reindex(columns=list(SAVINGS))
     within_size = medians.loc[label, "members"] <= (setting.keys["size"] or np.inf)
     measure = _size_column(setting, large)
     return bool(within_size and medians.loc[label, measure] < medians.loc[large, measure])
 
 
 def _size_column(setting: Setting, large: str) -> str:
-    has_nodes = "nodes" in setting.medians and not np.isnan(setting.medians.loc[large, "nodes"])
-    return "nodes" if has_nodes else "members"
+    known = setting.medians.reindex(columns=list(SAVINGS)).loc[large].dropna()
+    return str(next(iter(known.index), "members"))
 
 
 def _offer(setting: Setting, paired: Paired, small: str, large: str) -> str:
-    """How much smaller, and how much worse."""
+    """How much is saved, and how much worse it is."""
     measure = _size_column(setting, large)
     sizes = by_split(setting.rows, measure)
     times = (sizes[large] / sizes[small]).groupby("dataset").median().median()
-    kept, of = (whole(setting.medians.loc[label, measure]) for label in (small, large))
+    write = number if measure == "cost" else whole
+    kept, of = (write(setting.medians.loc[label, measure]) for label in (small, large))
     metric = IN_WORDS.get(setting.metric, setting.metric)
-    counts = "" if setting.over_datasets else f" ({kept} {measure} against {of})"
-    return (
-        f"{rough(times)} times smaller than the whole ensemble{counts}, and "
-        f"{_gap(setting, paired, small, large, by=f' in {metric}')}"
-    )
+    amount = f"a cost of {kept}" if measure == "cost" else f"{kept} {measure}"
+    counts = "" if setting.over_datasets else f" ({amount} against {of})"
+    saving = SAVINGS[measure].format(rough(times))
+    gap = _gap(setting, paired, small, large, by=f" in {metric}")
+    return f"{saving} than the whole ensemble{counts}, and {gap}"
 
 
 def _side_by_side(setting: Setting, small: str, large: str) -> str:

@@ -35,16 +35,38 @@ UNIT_FREE = {
 
 @dataclass(frozen=True)
 class Paired:
-    """Scores with a row for each unit, a column for each method and no gaps, and their test."""
+    """Scores with a row for each split or data set, a column for each method and no gaps.
+
+    Rows with the same test rows are one unit: they repeat an observation, and add no evidence.
+    """
 
     scores: pd.DataFrame
+    unit_of_row: Array
     higher_is_better: bool
     test: PairedTest
     relative: bool
 
+    @cached_property
+    def observed(self) -> pd.DataFrame:
+        """The mean scores of each unit, under the index of its first row. Tests read only these."""
+        is_first = ~pd.Series(self.unit_of_row).duplicated().to_numpy()
+        if is_first.all():
+            return self.scores
+        means = self.scores.groupby(self.unit_of_row, sort=False).mean()
+        return means.set_axis(self.scores.index[is_first])
+
+    @property
+    def units_needed(self) -> int:
+        """The fewest with which a method can be told from a control."""
+        return self.test.units_needed(self.scores.shape[1] - 1)
+
+    @property
+    def too_few(self) -> bool:
+        return self.scores.shape[1] > 1 and len(self.observed) < self.units_needed
+
     @property
     def losses(self) -> Array:
-        losses: Array = self.scores.to_numpy() * (-1 if self.higher_is_better else 1)
+        losses: Array = self.observed.to_numpy() * (-1 if self.higher_is_better else 1)
         return losses
 
     def ranks(self) -> Array:
@@ -56,7 +78,7 @@ class Paired:
 
     @cached_property
     def _columns(self) -> dict[str, Array]:
-        return dict(zip(self.scores.columns, self.scores.to_numpy().T, strict=True))
+        return dict(zip(self.scores.columns, self.observed.to_numpy().T, strict=True))
 
     def p_values_against(self, control: str, gates: Array | float | None = None) -> Array:
         """For each method, with Holm's correction; NaN for the control itself.
@@ -98,6 +120,8 @@ class Question:
     higher_is_better: bool
     control: str | None
     test_shares: Mapping[str, float | None]  # None where splits are to count as independent
+    fixed_splits: Mapping[str, bool]  # whether all repeats have the same test rows, if known
+    fingerprints: Mapping[str, str]  # of the data sets' values, if known
 
     @classmethod
     def of(
@@ -113,14 +137,16 @@ class Question:
         if control is not None:
             check_name("control", control, results["method"].unique())
         control = control or results.attrs.get("study", {}).get("control")
-        shares = _test_shares(results, test_share)
+        shares, fixed = _test_shares(results, test_share), _fixed_splits(results)
         if test is not None:
             check_name("test", test, (SignedRankTest.name, CorrectedTTest.name))
         if test == CorrectedTTest.name and None in shares.values():
             raise ValueError("the corrected t-test needs test_share, the share of rows tested on")
         if test == SignedRankTest.name:
-            shares = dict.fromkeys(shares)
-        return cls(metric, higher_is_better, control, shares)
+            shares, fixed = dict.fromkeys(shares), {}
+        datasets = results.attrs.get("study", {}).get("datasets", [])
+        fingerprints = {d["label"]: d["fingerprint"] for d in datasets if "fingerprint" in d}
+        return cls(metric, higher_is_better, control, shares, fixed, fingerprints)
 
     def pair(self, rows: pd.DataFrame) -> Paired:
         scores = pair(rows, self.metric)
@@ -128,7 +154,38 @@ class Question:
         share = None if over_datasets or scores.empty else self.test_shares[scores.index[0][0]]
         test = SignedRankTest() if share is None else CorrectedTTest(share / (1 - share))
         relative = over_datasets and self.metric not in UNIT_FREE
-        return Paired(scores, self.higher_is_better, test, relative)
+        return Paired(scores, self._units(scores), self.higher_is_better, test, relative)
+
+    def _units(self, scores: pd.DataFrame) -> Array:
+        """A number for each row of the scores, equal where rows were tested on the same data."""
+        if scores.index.nlevels == 1:
+            labels = pd.Index([self.fingerprints.get(name, name) for name in scores.index])
+        elif len(scores) and self.fixed_splits.get(scores.index[0][0], _repeats_are_copies(scores)):
+            labels = scores.index.get_level_values("fold")
+        else:
+            return np.arange(len(scores))
+        return np.asarray(labels.factorize()[0])
+
+
+def _repeats_are_copies(scores: pd.DataFrame) -> bool:
+    """Whether two methods score alike in every repeat, as they would not on new test rows.
+
+    One would not do: the class shares have the same score on every stratified split.
+    """
+    never_varies = (scores.groupby("fold").nunique() == 1).all()
+    return bool(never_varies.sum() > 1)
+
+
+def _fixed_splits(results: pd.DataFrame) -> dict[str, bool]:
+    study, shares = results.attrs.get("study", {}), results.attrs.get("test_shares", {})
+    if "fixed_split" not in study:
+        return {}
+    # Stores before format 3 say so only by having no share of test rows.
+    implied = {
+        name: study["fixed_split"] or (name in shares and shares[name] is None)
+        for name in results["dataset"].unique()
+    }
+    return implied | dict(results.attrs.get("fixed_splits", {}))
 
 
 def _test_shares(results: pd.DataFrame, given: float | None) -> dict[str, float | None]:

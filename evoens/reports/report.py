@@ -13,6 +13,7 @@ import pandas as pd
 from evoens._files import write_files
 from evoens.plots.tables import without_notes
 from evoens.reports import figures, front_figures, headline, tables
+from evoens.reports.conditions import conditions
 from evoens.reports.findings import Setting, compare
 from evoens.reports.formats import Grid, to_csv
 from evoens.reports.pictures import Picture, report_style
@@ -48,14 +49,12 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
     """
     folder = Path(directory)
     results = load_results(folder)
-    write_files({folder / "results.csv": to_csv(without_notes(results)).encode()})
     found, caveats = compare(results)
     overview = [tables.overview(found)] if len(found) > 1 else []
     with report_style():
         sections = [_section(setting, index) for index, setting in enumerate(found, 1)]
         topics = _topics(folder, results, found) if found else {}
     parts = [*overview, *(part for group in (*sections, *topics.values()) for part in group)]
-    _replace_files(folder, parts)
     page = _page(
         findings=headline.findings(found),
         caveats=caveats,
@@ -66,12 +65,17 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
         ],
         topics=topics,
         failures=tables.failures(without_notes(results)),
+        conditions=conditions(results.attrs),
+        scales=results.attrs.get("scales"),
         drawn=DRAWN_SETTINGS,
         by_dataset=SETTINGS_BY_DATASET,
         description=json.dumps(results.attrs["study"], indent=2, ensure_ascii=False),
         **{key: results.attrs[key] for key in ("study", "datasets", "budgets", "versions")},
     )
-    write_files({folder / "report.html": page.encode()})
+    files = dict(_file(folder, part) for part in parts)
+    files[folder / "results.csv"] = to_csv(without_notes(results)).encode()
+    files[folder / "report.html"] = page.encode()
+    _replace_files(folder, files)
     return folder / "report.html"
 
 
@@ -179,11 +183,10 @@ def _page(**contents: Any) -> str:
     return environment.get_template("report.html.jinja").render(**contents)
 
 
-def _replace_files(folder: Path, parts: list[Part]) -> None:
-    files = dict(_file(folder, part) for part in parts)
-    for path, content in files.items():
+def _replace_files(folder: Path, files: dict[Path, bytes]) -> None:
+    for path in files:
         path.parent.mkdir(exist_ok=True)
-        write_files({path: content})
+    write_files(files)
     for path in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
         if path not in files and OURS.fullmatch(path.name):  # from results that have since changed
             path.unlink(missing_ok=True)

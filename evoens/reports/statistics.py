@@ -33,7 +33,7 @@ def rank_methods(
     """Rank methods within each pool and size, and test each against a control or the best.
 
     Over several data sets the unit is the data set, scored by its median. On one it is the split,
-    scored by the mean of its runs.
+    scored by the mean of its runs. Repeats that have the same test rows are one unit.
 
     Parameters
     ----------
@@ -53,7 +53,8 @@ def rank_methods(
         the study's `control` or, without one, the best method, behind Friedman's test.
     test : {"wilcoxon", "corrected_t"}, optional
         The test for splits of one data set. The default is the corrected t-test wherever the share
-        of test rows is known. Data sets are independent, and always get Wilcoxon's test.
+        of test rows is known. "wilcoxon" takes the repeats as independent, unless they are copies.
+        Data sets are independent, and always get Wilcoxon's test.
     test_share : float, optional
         The share of the rows that each split tests on; by default the study's.
 
@@ -62,11 +63,13 @@ def rank_methods(
     DataFrame
         A row for each pool, size and method, the best mean rank first.
 
-        - ``units``, ``mean_rank``, ``mean``, ``deviation``, ``median``, ``lower_quartile``,
-          ``upper_quartile``, ``trimmed_mean``: of the method's `paired_scores`.
+        - ``units``, ``mean_rank``: of the method's `paired_scores`.
+        - ``mean``, ``deviation``, ``median``, ``lower_quartile``, ``upper_quartile``,
+          ``trimmed_mean``: of its scores over the splits or the data sets.
         - ``control``, ``test``: what it was compared with, and how.
         - ``p_value``: two-sided, with Holm's correction.
-        - ``mark``: "+" if significantly better than the control, "-" if worse, otherwise "=".
+        - ``mark``: "+" if significantly better than the control, "-" if worse, "?" if the
+          units are too few for a test, otherwise "=".
         - ``effect``, ``effect_lower``, ``effect_upper``: its score minus the control's, with a
           confidence interval. Over several data sets, a score that has a unit, such as a squared
           error, gives this as a share of the control's score.
@@ -121,10 +124,11 @@ def paired_scores(results: pd.DataFrame, metric: str | None = None) -> pd.DataFr
     -------
     DataFrame
         A column for each method, with no gaps. A row is a split, with the mean of its runs, or
-        over several data sets a data set, with the median of its splits.
+        over several data sets a data set, with the median of its splits. Repeats that have the
+        same test rows share one row, which holds their mean.
     """
     question = Question.of(results, metric)
-    return question.pair(only_setting(results, question.metric)).scores
+    return question.pair(only_setting(results, question.metric)).observed
 
 
 def pairwise_tests(
@@ -197,9 +201,10 @@ def rank(
     # The best mean rank can go with the worse side of a paired test, which is no defeat.
     ahead_of_best = np.array([_lean(paired, method, methods[0]) > 0 for method in methods])
     lower_quartile, median, upper_quartile = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
+    undecided = "?" if paired.too_few else "="
     columns = {
         "method": methods,
-        "units": len(values),
+        "units": len(ranks),
         "mean_rank": ranks.mean(axis=0),
         "median": median,
         "lower_quartile": lower_quartile,
@@ -214,7 +219,7 @@ def rank(
         "wins": (places_ahead > 0).sum(axis=0),
         "ties": (places_ahead == 0).sum(axis=0),
         "losses": (places_ahead < 0).sum(axis=0),
-        "mark": np.where(p_values <= alpha, np.where(gains > 0, "+", "-"), "="),
+        "mark": np.where(p_values <= alpha, np.where(gains > 0, "+", "-"), undecided),
         "friedman_p": friedman_p,
         "test": paired.test.name,
     }

@@ -7,7 +7,7 @@ from evoens.reports.findings import compare
 from evoens.reports.headline import findings
 from evoens.reports.statistics import supported
 from evoens.reports.tables import ranked_table
-from evoens.reports.wording import counted
+from evoens.reports.wording import counted, listed
 
 SHOWN_SETTINGS = 3
 LEFT_TO_THE_PAGE = ["quartiles", "trimmed mean"]
@@ -45,6 +45,10 @@ def summarise(results: pd.DataFrame) -> str:
         if any(supported(setting.ranking).any() for setting in shown):
             key += " * The best, or not told apart from it."
         caveats.insert(0, key)
+    datasets = results.attrs.get("study", {}).get("datasets", [])
+    if targets := [*dict.fromkeys(entry["target"] for entry in datasets if "target" in entry)]:
+        columns = "column" if len(targets) == 1 else "columns"
+        caveats.append(f"The truth was taken from the {columns} {listed(targets)}.")
     return "\n\n".join([*parts, "\n".join(map(_printable, caveats))]).rstrip()
 
 

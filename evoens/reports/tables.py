@@ -19,7 +19,7 @@ BOLD = (
     "Bold: the best and those not told apart from it, where the tests put at least half the "
     "methods behind them."
 )
-MARKS = "+ and -: significantly better and worse; =: no difference shown."
+MARKS = "+ and -: significantly better and worse; =: no difference shown; ?: too few to test."
 
 
 def dataset_table(
@@ -34,8 +34,9 @@ def dataset_table(
     """Tabulate each method's mean and standard deviation on each data set, with +/=/- marks.
 
     A mark says whether the method is significantly better than the control on that data set (+),
-    worse (-) or neither (=), at 0.05 with Holm's correction within the data set. For the numbers
-    behind it, use ``rank_methods(results, by_dataset=True, control=...)``.
+    worse (-) or neither (=), at 0.05 with Holm's correction within the data set; "?" says that its
+    splits are too few for a test. For the numbers behind it, use
+    ``rank_methods(results, by_dataset=True, control=...)``.
 
     Parameters
     ----------
@@ -100,6 +101,8 @@ def _by_dataset(
         bold[dataset] = supported(table)
     all_marks = pd.DataFrame(marks).reindex(methods)
     counts = ["/".join(str((own == m).sum()) for m in "+=-") for own in all_marks.to_numpy()]
+    untested = (all_marks == "?").sum(axis="columns")
+    counts = [text + f", {n} ?" * (n > 0) for text, n in zip(counts, untested, strict=True)]
     counts[methods.index(control)] = ""
     mean_ranks = overall["mean_rank"].map("{:.2f}".format).tolist()
     footer = pd.DataFrame([counts, mean_ranks], index=["+/=/-", "mean rank"], columns=methods)
@@ -164,7 +167,8 @@ def front_indicators(setting: Setting, index: int) -> Grid | None:
     caption = (
         f"Median indicators at {setting.title}. The first three are on selection rows. "
         "test_utility chooses points there and scores them on test rows, whereas test_hypervolume "
-        "picks them with hindsight. Lower igd_plus and epsilon are better; otherwise higher is."
+        "picks them with hindsight. Lower igd_plus and epsilon are better; otherwise higher is. "
+        "Those two measure the gap to the best points of the methods listed."
     )
     return Grid.of(f"indicators-{index}", caption, cells)
 
@@ -198,11 +202,12 @@ def effects(setting: Setting, index: int) -> Grid | None:
     caption = (
         f"Each method against '{control}' at {setting.title}, over {setting.units}: the "
         f"{setting.paired.test.effect_title} in {setting.metric}"
-        + ", as a share of that method's"
-        * setting.paired.relative
-        + f". Each interval holds on its own, not jointly. {_tests(setting)} {MARKS} "
-        f"Friedman's test that all the methods are alike: p {_is(ranking['friedman_p'].iloc[0])}."
+        + ", as a share of that method's" * setting.paired.relative
+        + f". Each interval holds on its own, not jointly. {_tests(setting)} {MARKS}"
     )
+    if not setting.too_few:
+        friedman_p = _is(ranking["friedman_p"].iloc[0])
+        caption += f" Friedman's test that all the methods are alike: p {friedman_p}."
     return Grid.of(f"effects-{index}", caption, cells)
 
 
@@ -263,8 +268,9 @@ def hypervolume(searches: pd.DataFrame, title: str) -> Grid | None:
     cells.insert(0, "method", cells.pop("method"))
     cells = cells.rename(columns={"shared_pool": "members from", "basis": "loss; rows"})
     caption = (
-        f"Median hypervolume on the selection rows at {title}; higher is better. Rows compare only "
-        "where the four columns after the method agree. A large study shows its first runs; "
+        f"Median hypervolume on the selection rows at {title}; higher is better. Each objective "
+        "is scaled from the best to the worst value that these searches found, and rows compare "
+        "only where the four columns after the method agree. A large study shows its first runs; "
         "evoens.reports.hypervolumes gives all."
     )
     return Grid.of("hypervolume-1", caption, cells.head(MAX_ROWS))
