@@ -397,10 +397,10 @@ def study_tables(store):
     }
 
 
-def study_model(store, method):
+def study_model(store, method, **keys):
     """What the method's chosen model, and the last of its front, predict."""
     last = load_fronts(store, method=method).iloc[-1]
-    models = load_model(store, method=method), load_model(store, last)
+    models = load_model(store, method=method, **keys), load_model(store, last, **keys)
     return [predictions(model, load_dataset("gmm5").X[::10]) for model in models]
 
 

@@ -13,7 +13,8 @@ HIGHEST_RATE = 0.05 + 2 * np.sqrt(0.05 * 0.95 / TRIALS)
 
 
 def paired(scores, test):
-    return Paired(pd.DataFrame(scores), higher_is_better=False, test=test, relative=False)
+    units = np.arange(len(scores))
+    return Paired(pd.DataFrame(scores), units, higher_is_better=False, test=test, relative=False)
 
 
 def told_from_best(scores, test):

@@ -23,7 +23,8 @@ from sklearn.base import BaseEstimator, clone
 
 import evoens
 from evoens.blending import Blend
-from evoens.studies import load_results, run_study, write_report
+from evoens.fronts.comparison import INDICATORS
+from evoens.studies import load_model, load_results, run_study, write_report
 
 ROOT = Path(__file__).parents[1]
 
@@ -152,6 +153,7 @@ class TestVersion01:
         kept = resumed[resumed["repeat"] < 2].reset_index(drop=True)
         # The seconds too: nothing reran.
         pd.testing.assert_frame_equal(kept[before.columns], before)
+        assert load_model(store, kept.iloc[0], trust=True).weights.any()
         fresh = run_study(longer, report=False, progress=False)
         pd.testing.assert_frame_equal(
             resumed.drop(columns="seconds"), fresh.drop(columns="seconds")
@@ -253,7 +255,9 @@ class TestVersion02:
     def test_a_store_of_fronts_opens_whole(self, store, expected):
         assert_same(released_0_2.study_tables(store), expected["tables"], more_columns=True)
         for method, before in expected["models"].items():
-            assert_same(released_0_2.study_model(store, method), before, method)
+            assert_same(released_0_2.study_model(store, method, trust=True), before, method)
+        with pytest.raises(ValueError, match="trust=True"):
+            load_model(store, method="greedy")
         report = write_report(store).read_text("utf-8")
         assert all(method in report for method in expected["tables"]["results"]["method"])
 
@@ -261,18 +265,26 @@ class TestVersion02:
     def test_a_refitted_model_scores_as_it_did_or_is_refused(self, store, method):
         """A new fit may differ, and `load_model` checks that. It must get as far as that check."""
         try:
-            released_0_2.study_model(store, method)
+            released_0_2.study_model(store, method, trust=True)
         except ValueError as error:
             if "cannot be rebuilt" not in str(error):
                 raise
 
     def test_a_store_of_fronts_resumes_without_rerunning(self, store, expected):
         run_study(released_0_2.STUDY, store, report=False, progress=False)
-        # The seconds too: nothing reran.
-        assert_same(released_0_2.study_tables(store), expected["tables"], more_columns=True)
+        # The seconds too: nothing reran. Only the indicators have moved to the pool's scale.
+        before = {
+            name: table.drop(columns=list(INDICATORS), errors="ignore")
+            for name, table in expected["tables"].items()
+        }
+        assert_same(released_0_2.study_tables(store), before, more_columns=True)
+        fresh = run_study(released_0_2.STUDY | {"methods": ["greedy"]})
+        assert_same(load_results(store, method="greedy")["test_utility"], fresh["test_utility"])
+        assert not [*store.glob("inputs/*.pickle")]
+        for method, model in expected["models"].items():
+            assert_same(released_0_2.study_model(store, method), model, method)
 
         grown = run_study(released_0_2.STUDY | {"repeats": 2}, store, report=False, progress=False)
-        before = expected["tables"]["results"]
-        assert len(grown) == 2 * len(before)
+        assert len(grown) == 2 * len(before["results"])
         assert grown["error"].isna().all()
-        assert_same(load_results(store, repeat=0), before, more_columns=True)
+        assert_same(load_results(store, repeat=0), before["results"], more_columns=True)

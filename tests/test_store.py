@@ -143,9 +143,9 @@ def test_someone_elses_files_are_left_alone(tmp_path, name, make, message):
 
 def test_a_newer_format_is_refused(tmp_path):
     run(tmp_path)
-    edit(tmp_path / "study.sqlite", "PRAGMA user_version = 3")
+    edit(tmp_path / "study.sqlite", "PRAGMA user_version = 4")
     for use in (run, load_results):
-        with pytest.raises(ValueError, match=r"has format 3.*upgrade"):
+        with pytest.raises(ValueError, match=r"has format 4.*upgrade"):
             use(tmp_path)
 
 

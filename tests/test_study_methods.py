@@ -241,3 +241,30 @@ def test_scikit_learns_global_settings_change_nothing():
     with sklearn.config_context(transform_output="pandas", enable_metadata_routing=True):
         assert_same(run_clean(study), expected)
         assert sklearn.get_config()["transform_output"] == "pandas"
+
+
+@pytest.mark.parametrize(
+    ("keys", "options"), [({"loss": "roc_auc"}, {}), ({}, {"loss": "f1"}), ({}, {"sized": False})]
+)
+def test_nsga2_is_the_strategy_where_the_pruner_cannot_serve(keys, options):
+    study = {"datasets": [DATA], "pools": [{"size": 8}], "repeats": 1, "evaluations": 60} | keys
+    as_strategy = {"name": "nsga2", "population": 100, **options}
+    named, strategy = (
+        run_clean(study | {"sizes": [3], "methods": [method]})
+        for method in ({"name": "nsga2", **options}, as_strategy)
+    )
+    assert named["brier"].item() == strategy["brier"].item()
+
+
+@pytest.mark.parametrize("keys", [{}, {"objectives": ["error", "size"]}])
+def test_greedy_with_picks_and_a_users_pruner_can_go_without_a_size(keys):
+    def every_other(pool, size, rng):
+        assert size is None
+        return np.arange(len(pool)) % 2
+
+    methods = [{"name": "greedy", "picks": 7}, {"name": every_other}]
+    study = {"datasets": [DATA], "pools": [{"size": 8}], "repeats": 1} | keys
+    results, seen = run_and_watch(study | {"methods": [m | {"sized": False} for m in methods]})
+    assert results["size"].isna().all()
+    assert seen[0].weights == pytest.approx(prune(seen[0].pool("validation"), "greedy", picks=7))
+    assert results["members"][1] == 4

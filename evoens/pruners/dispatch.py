@@ -73,7 +73,19 @@ def prune(
         size = check_count("size", size, most=None if entry.with_replacement else len(pool))
     if size is None and max_cost is None and entry.needs_size and "picks" not in options:
         raise ValueError(f"method {method!r} needs a size or a max_cost")
-    rng = make_rng(random_state)
+    return run_pruner(pool, method, entry, size, max_cost, make_rng(random_state), options)
+
+
+def run_pruner(
+    pool: Pool,
+    method: str | Pruner,
+    entry: Method,
+    size: int | None,
+    max_cost: float | None,
+    rng: np.random.Generator,
+    options: Options,
+) -> Array:
+    """`prune` after its checks. A study lets a user's function go without a size."""
     if entry.takes_max_cost:
         found = entry.function(pool, size, rng, max_cost=max_cost, **options)
     elif max_cost is None:

@@ -7,14 +7,16 @@ from typing import Any, Literal
 
 from evoens.measures.objectives import direction_of, is_named
 from evoens.pruners import METHODS
+from evoens.pruners.catalogue import Method as Entry
 from evoens.strategies import STRATEGIES
 from evoens.strategies.choice import KNEE
 from evoens.studies import fitted_methods, pool_methods, search_binding
 from evoens.studies.description import KeyedError, Method, located, name_of, plain
+from evoens.studies.genomes import is_computable
 from evoens.studies.imports import parameters_of, resolve
 from evoens.studies.methods import ERROR, Choice, StudyMethod
 from evoens.studies.scope import Scope
-from evoens.studies.searches import Search, is_computable
+from evoens.studies.searches import Search
 
 MAX_GRID = 1_000
 DEFAULT_METHODS = (
@@ -27,7 +29,7 @@ DEFAULT_FRONT_METHODS = (
     *("first", "reduce_error", "margin_distance", "greedy", "nsga2", "random_search"),
     *("auto", "full", "fresh", *FURTHER_YARDSTICKS),
 )
-_CHOICE_KEYS = ("choose_on", "choose_by", "choose_within")
+CHOICE_KEYS = ("choose_on", "choose_by", "choose_within")
 _LIST_OPTIONS = {"objectives", "search_objectives", "constraints", "choose_within", "start_from"}
 
 
@@ -112,7 +114,9 @@ def _kind_of(given: Method, scope: Scope) -> Kind:
         if hasattr(name, "run") and (isinstance(name, type) or not callable(name)):
             return _STRATEGY
         if not callable(name):
-            raise TypeError(f"{name_of(name)} is neither a function, an estimator nor a strategy")
+            raise KeyedError(
+                f"name: {name_of(name)} is neither a function, an estimator nor a strategy"
+            )
         return _FUNCTION
     if name in KINDS:
         return KINDS[name]
@@ -120,8 +124,7 @@ def _kind_of(given: Method, scope: Scope) -> Kind:
         return _STRATEGY
     entry = METHODS[name]
     # A name in both tables is the paper's pruner, unless more is asked than that can do.
-    as_pruner = given.options.keys() <= {*entry.options, "max_cost"}
-    if name in STRATEGIES and (scope.makes_fronts or scope.study.constraints or not as_pruner):
+    if name in STRATEGIES and not _suits_pruner(given, entry, scope):
         return _STRATEGY
     return Kind(
         entry.summary,
@@ -133,6 +136,16 @@ def _kind_of(given: Method, scope: Scope) -> Kind:
             and (scope.study.loss.has_ambiguity or not entry.needs_ambiguity)
         ),
     )
+
+
+def _suits_pruner(given: Method, entry: Entry, scope: Scope) -> bool:
+    study = scope.study
+    with located("loss"):
+        loss = study.loss if given.loss is None else scope.loss(given.loss)
+    has_its_options = given.options.keys() <= {*entry.options, "max_cost"}
+    has_a_limit = given.sized or "max_cost" in given.options
+    is_one_model = not scope.makes_fronts and not study.constraints
+    return has_its_options and has_a_limit and is_one_model and loss.has_ambiguity
 
 
 def default_methods(scope: Scope, further_yardsticks: bool) -> list[Method]:
@@ -211,8 +224,7 @@ def _is_scalar(taker: Any, key: str) -> bool:
 
 def bind_method(given: Method, scope: Scope) -> StudyMethod:
     given, study = resolve_name(given), scope.study
-    with located("name"):
-        kind = _kind_of(given, scope)
+    kind = _kind_of(given, scope)
     with located("size_parameter"):
         if given.size_parameter and kind is not _ESTIMATOR:
             raise ValueError("only an estimator takes this key")
@@ -236,7 +248,7 @@ def bind_method(given: Method, scope: Scope) -> StudyMethod:
         shared["objectives"] = tuple(study.objectives or ERROR)
     choosing = {}
     if scope.makes_fronts or kind.searches:
-        choosing = {key: value for key, value in given.options.items() if key in _CHOICE_KEYS}
+        choosing = {key: value for key, value in given.options.items() if key in CHOICE_KEYS}
         given = Method(**{key: value for key, value in dict(given).items() if key not in choosing})
     method = kind.bind(given, shared, scope)
     if method.needs_features and not scope.has_features:

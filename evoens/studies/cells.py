@@ -55,9 +55,9 @@ def prepare(trial: Trial, cells: Iterable[Cell]) -> None:
 
 def run_task(trial: Trial, task: Task) -> Record:
     try:
-        with reproducibly():
+        job = Job(trial, task.cell)
+        with reproducibly(), job.global_generators():
             prepare(trial, [task.cell])
-            job = Job(trial, task.cell)
             return (
                 _run(job) if task.stored is None else _add_measures(job, task.stored, task.measured)
             )
@@ -165,17 +165,20 @@ def _measured(
         front, done = with_ends(job, front), (*done, ENDS)
     for measure in measures:
         found: Any = {}
+        seeded = job.trial.global_generators("measure", measure.name)
         if measure.objective is not None:
-            values = score_points(
-                job, front.points, measure.part, (measure.objective,), measure.loss
-            )
+            with seeded:
+                values = score_points(
+                    job, front.points, measure.part, (measure.objective,), measure.loss
+                )
             # Among a front's columns a bare name means the selection rows.
             column = measure.name if ":" in measure.name else f"test_{measure.name}"
             front = replace(front, columns=front.columns | {column: values[:, 0]})
             if front.chosen is not None and measure.name not in scores:
                 found = values[front.chosen, 0]
         elif measure.function is not None and answer is not None:
-            found = measure.function(Outcome(answer, result, partial(job.method.problem, job)))
+            with seeded:
+                found = measure.function(Outcome(answer, result, partial(job.method.problem, job)))
         for key, value in (found if isinstance(found, dict) else {measure.name: found}).items():
             into = scores if isinstance(value, Real | np.bool_) else details
             if key in into or key in reserved:

@@ -53,14 +53,22 @@ class FittedMethod(StudyMethod):
         assert points.sizes is not None
         size = int(points.sizes[index])
         if size not in job.made:
-            job.made[size] = self.fit(job, size)
+            with job.global_generators("fit", size):
+                job.made[size] = self.fit(job, size)
         answer: Answer = job.made[size]
         return answer
 
-    def fitting_rows(self, trial: Trial) -> Array:
+    @property
+    def selects(self) -> bool:
+        return self.makes_front
+
+    @property
+    def fitted_on(self) -> list[str]:
         """Every non-test row, unless a front is to be selected on the validation rows."""
-        held_out = self.makes_front and self.select_on == "validation"
-        return trial.rows["training"] if held_out else trial.non_test_rows
+        return ["training" if self.makes_front and self.select_on == "validation" else "non_test"]
+
+    def fitting_rows(self, trial: Trial) -> Array:
+        return trial.non_test_rows if "non_test" in self.fitted_on else trial.rows["training"]
 
     def fit_on_rows(self, job: Job, size: int, estimator: Model) -> Members:
         trial, rows = job.trial, self.fitting_rows(job.trial)
@@ -135,6 +143,10 @@ class OfLargeModel(FittedMethod):
 
     source: Any
     uses_pool: bool = True
+
+    @property
+    def fitted_on(self) -> list[str]:
+        return ["training", "near_training"]
 
     def shrink(self, job: Job, seed_size: int, **sizing: Any) -> Members:
         trial, rows = job.trial, job.trial.rows["training"]

@@ -13,7 +13,7 @@ from evoens.studies.ends import Ends
 from evoens.studies.packing import Front, Stage
 from evoens.studies.store import Json
 
-BY_BOUNDS = "the study's bounds"
+BY_BOUNDS = "the study's bounds, on a linear scale"
 BY_METHODS = "the best to the worst value that the listed methods found"
 
 

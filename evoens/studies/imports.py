@@ -6,6 +6,7 @@ import pkgutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from importlib import invalidate_caches
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +16,8 @@ import cloudpickle
 
 from evoens._checks import look_up
 
+_may_import = ContextVar("may_import", default=True)
+
 
 def resolve(what: str, name: Any, known: Mapping[str, Any]) -> Any:
     """What a known name or an import path stands for. An object stands for itself."""
@@ -23,10 +26,22 @@ def resolve(what: str, name: Any, known: Mapping[str, Any]) -> Any:
     misspelt_rule = ":" in name and any(key.startswith(name.split(":")[0] + ":") for key in known)
     if name in known or misspelt_rule or not {".", ":"} & set(name):
         return look_up(what, name, known)
+    if not _may_import.get():
+        raise PermissionError(f"it would import {name!r}")
     try:
         return pkgutil.resolve_name(name)
     except Exception as error:  # importing runs the user's code, which may raise anything
         raise ValueError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
+
+
+@contextmanager
+def refusing_imports() -> Iterator[None]:
+    """For settings that come from a stranger: any import path in them is an error."""
+    token = _may_import.set(False)
+    try:
+        yield
+    finally:
+        _may_import.reset(token)
 
 
 @contextmanager
@@ -51,6 +66,14 @@ def local_code_by_value() -> Iterator[None]:
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         yield
+
+
+def can_be_pickled(thing: object) -> bool:
+    try:
+        cloudpickle.dumps(thing)
+    except Exception:  # it holds a lock, an open file or the like
+        return False
+    return True
 
 
 def _modules_in(folder: Path) -> dict[str, ModuleType]:

@@ -1,70 +1,158 @@
-"""The copies of a study's data and methods from which `load_model` rebuilds a point.
+"""The copies of a study's data, pools and methods from which `load_model` rebuilds a point.
 
-They are pickles, so they lie beside the store and not in it: results can be read, and passed on,
-without the data and without running any code.
+They lie beside the store and not in it, so results can be passed on without the data. Data are
+plain arrays, and what is built in is JSON. Only a user's own code is pickled.
 """
 
 import hashlib
+import io
+import json
 import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import numpy as np
+import pandas as pd
 
-from evoens.studies.imports import local_code_by_value
-from evoens.studies.plan import Plan
-from evoens.studies.store import Cell, Group
+from evoens._files import write_files
+from evoens.datasets import Dataset
+from evoens.pool import Pool
+from evoens.studies.dataset_file import dataset_bytes, read_dataset
+from evoens.studies.description import PoolSettings
+from evoens.studies.imports import local_code_by_value, refusing_imports
+from evoens.studies.plain_settings import is_plain
+from evoens.studies.plan import Plan, bind_alone
+from evoens.studies.store import Cell, Group, Json
 from evoens.studies.trials import Trial
 
 FOLDER = "inputs"
+_MOST_ITEMS = 64  # in an array or a list that a user's code holds; more may well be rows
+_SUFFIXES = (".npz", ".json", ".pickle")
 
 
-def _path(out: Path, kind: str, label: str) -> Path:
+def _stem(out: Path, kind: str, label: str) -> Path:
     digest = hashlib.sha256(ascii(label).encode()).hexdigest()[:16]  # a label may be any text
-    return out / FOLDER / f"{kind}-{digest}.pickle"
+    return out / FOLDER / f"{kind}-{digest}"
 
 
-def _pickled(thing: object) -> bytes | None:
+class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Refuses data, which a function can bring along in its closure or its globals."""
+
+    def persistent_id(self, thing: object) -> None:
+        is_table = isinstance(thing, pd.DataFrame | pd.Series | Dataset | Pool)
+        if is_table or _count_items(thing) > _MOST_ITEMS:
+            raise pickle.PicklingError(f"it holds a {type(thing).__name__} of data")
+
+
+def _count_items(thing: object) -> int:
+    if isinstance(thing, np.ndarray):
+        return thing.size
+    return len(thing) if isinstance(thing, list | tuple | set | frozenset | dict) else 0
+
+
+def _pickled_code(thing: object) -> bytes | None:
+    file = io.BytesIO()
     try:
-        return bytes(cloudpickle.dumps(thing))
-    except Exception:  # it holds a lock, an open file or the like
+        _CodePickler(file).dump(thing)
+    except Exception:  # it holds data, a lock, an open file or the like
         return None
+    return file.getvalue()
 
 
-def can_be_pickled(thing: object) -> bool:
-    return _pickled(thing) is not None
-
-
-def save_inputs(plan: Plan, out: Path, overwrite: bool) -> None:
-    study = plan.study.model_copy(update={"measures": []})
-    pools = {label: pool for name in plan.datasets for label, pool in plan.pools_of(name).items()}
-    things: dict[Path, Any] = {
-        **{_path(out, "dataset", label): data for label, data in plan.datasets.items()},
-        **{_path(out, "pool", label): pool for label, pool in pools.items()},
-        **{_path(out, "method", label): (study, method) for label, method in plan.methods.items()},
-    }
+def save_inputs(plan: Plan, out: Path, overwrite: bool, has_points: bool) -> None:
+    """Unless every cell `has_points`, a method is run again, so needs all its settings."""
     (out / FOLDER).mkdir(exist_ok=True)
+    files, outdated = {}, []
+    for stem, suffix, content in _copies(plan, out, overwrite, has_points):
+        outdated += [stem.with_suffix(other) for other in _SUFFIXES]
+        if content is not None:
+            files[stem.with_suffix(suffix)] = content
+    write_files(files)
+    for path in set(outdated) - set(files):
+        path.unlink(missing_ok=True)
+
+
+def _copies(
+    plan: Plan, out: Path, overwrite: bool, has_points: bool
+) -> Iterator[tuple[Path, str, bytes | None]]:
+    """The stem, suffix and content of each file that is due."""
+
+    def is_due(stem: Path, suffix: str) -> bool:
+        return overwrite or not stem.with_suffix(suffix).exists()
+
+    asked = [name for m in plan.methods.values() for name in getattr(m, "columns", {}).values()]
+    for label, dataset in plan.datasets.items():
+        if is_due(stem := _stem(out, "dataset", label), ".npz"):
+            yield stem, ".npz", dataset_bytes(dataset, asked)
+
+    study = plan.study.model_copy(update={"measures": []})
+    things: list[tuple[Path, Json | None, object]] = [
+        (_stem(out, "pool", label), dict(pool) if is_plain(dict(pool)) else None, pool)
+        for name in plan.datasets
+        for label, pool in plan.pools_of(name).items()
+    ]
+    things += [
+        (_stem(out, "method", label), plan.built_in.get(label) if has_points else None, (study, m))
+        for label, m in plan.methods.items()
+    ]
     with local_code_by_value():
-        for path, thing in things.items():
-            if path.exists() and not overwrite:
-                continue
-            if (content := _pickled(thing)) is None:
-                path.unlink(missing_ok=True)
-            else:
-                path.with_suffix(".draft").write_bytes(content)
-                path.with_suffix(".draft").replace(path)
+        for stem, settings, thing in things:
+            if settings is None and is_due(stem, ".pickle"):
+                yield stem, ".pickle", _pickled_code(thing)
+            elif settings is not None and is_due(stem, ".json"):
+                yield stem, ".json", json.dumps(settings).encode()
 
 
-def load_trial(out: Path, group: Group, cell: Cell) -> Trial:
-    def load(kind: str, label: str) -> Any:
-        try:
-            return pickle.loads(_path(out, kind, label).read_bytes())
-        except Exception as error:
+def load_trial(out: Path, group: Group, cell: Cell, trust: bool) -> Trial:
+    """Without `trust`, nothing is unpickled or imported."""
+
+    def find(kind: str, label: str, suffix: str) -> Path:
+        plain, pickled = (_stem(out, kind, label).with_suffix(s) for s in (suffix, ".pickle"))
+        if plain.exists() or not pickled.exists():
+            return plain
+        if not trust:
             raise ValueError(
-                f"{out} has no usable copy of the {kind} {label!r} ({type(error).__name__}); "
-                "pass the study that made it as study="
-            ) from error
+                f"the {kind} {label!r} in {out} is a pickle, and opening that can run any code; "
+                "pass trust=True if you trust the folder, or your own copy of the study as study="
+            )
+        return pickled
 
-    study, method = load("method", cell.method)
-    dataset, pool = load("dataset", group.dataset), load("pool", group.pool)
+    data_file, pool_file, method_file = (
+        find("dataset", group.dataset, ".npz"),
+        find("pool", group.pool, ".json"),
+        find("method", cell.method, ".json"),
+    )
+    with _reading(data_file, f"data set {group.dataset!r}"):
+        dataset = read_dataset(data_file) if data_file.suffix == ".npz" else _load(data_file)
+    with _reading(pool_file, f"pool {group.pool!r}"):
+        pool = _load(pool_file)
+        if pool_file.suffix == ".json":
+            if not is_plain(pool):
+                raise ValueError("it names code to import")
+            pool = PoolSettings(**pool)
+    with _reading(method_file, f"method {cell.method!r}"):
+        stored = _load(method_file)
+        if method_file.suffix == ".json":
+            with refusing_imports():
+                stored = bind_alone(stored, dataset, pool)
+        study, method = stored
     return Trial(study, {cell.method: method}, dataset, pool, group.repeat, group.fold)
+
+
+def _load(path: Path) -> Any:
+    return (pickle.loads if path.suffix == ".pickle" else json.loads)(path.read_bytes())
+
+
+@contextmanager
+def _reading(path: Path, what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a pickle may raise anything
+        cause = f"{type(error).__name__}: {error}" if path.exists() else "none was kept"
+        raise ValueError(
+            f"{path.parents[1]} has no usable copy of the {what} ({cause}); "
+            "pass the study that made it as study="
+        ) from error

@@ -63,7 +63,7 @@ def _attrs(store: Store) -> Json:
         "versions": [json.loads(value) for (value,) in versions],
         "budgets": {m["label"]: m["evaluations"] for m in study["methods"] if "evaluations" in m},
         "expected_cells": notes["expected_cells"],
-        **{key: notes.get(key, {}) for key in ("directions", "test_shares")},
+        **{key: notes.get(key, {}) for key in ("directions", "test_shares", "fixed_splits")},
         "methods": {
             method["label"]: notes.get("methods", {}).get(method["label"]) or _role_of(method)
             for method in study["methods"]
@@ -143,12 +143,14 @@ def load_results(
     with reading(directory) as store:
         rows = select_cells(store, columns, filters)
         attrs, names = _attrs(store), store.notes()["scores"]
-        compared = {}
+        compared, costs = {}, {}
         if attrs["study"].get("objectives"):
             groups = dict.fromkeys(row[:4] for row in rows)
             scales: dict[tuple[str, str], None] = {}
             for cell, front, _, row, set_by in _compare_fronts(store, groups, with_history=False):
                 compared[cell] = {"points": len(front.values), "basis": front.basis, **row}
+                if "cost" in front.objectives and front.chosen is not None:
+                    costs[cell] = front.values[front.chosen, list(front.objectives).index("cost")]
                 scales |= dict.fromkeys(set_by.items())
             attrs["scales"] = list(scales)
     cells = _typed(pd.DataFrame(rows, columns=columns, dtype=object))
@@ -164,6 +166,8 @@ def load_results(
         found = [compared.get(cell, {}) for cell in ids]
         table = pd.DataFrame(found, index=frame.index, columns=["points", "basis", *INDICATORS])
         frame = frame.join(table.astype({"points": "Int64"} | dict.fromkeys(INDICATORS, float)))
+        if costs and "cost" not in frame:  # a user's measure may have that name
+            frame["cost"] = [costs.get(cell, np.nan) for cell in ids]
     if details:
         frame["details"] = frame.pop("details").map(json.loads)
     frame.attrs = attrs

@@ -1,6 +1,7 @@
 """The protocol that every method of a study meets: propose points, and rebuild any of them."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -60,6 +61,10 @@ class Job:
         label, own_size, run = self.cell
         # Run 0 adds no label, so that it has the seed of a study that has no runs.
         return self.trial.rng(label, size or own_size, *[run] * (run > 0))
+
+    def global_generators(self, *step: object) -> AbstractContextManager[None]:
+        """Each step has its own seed, so that it can be repeated without the others."""
+        return self.trial.global_generators(*self.cell, *step)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +131,16 @@ class StudyMethod(ABC):
     def selects_members(self) -> bool:
         """Whether a size above the pool's is a mistake."""
         return False
+
+    @property
+    def selects(self) -> bool:
+        """Whether it is shown the selection rows, to choose members or the points of a front."""
+        return True
+
+    @property
+    def fitted_on(self) -> list[str]:
+        """The rows on which it fits models of its own, for the report."""
+        return []
 
     def applies_to(self, dataset: Dataset) -> bool:
         return dataset.predictions is None or not self.needs_features

@@ -170,13 +170,14 @@ def load_model(
     point: Any = None,
     *,
     study: StudyLike | None = None,
+    trust: bool = False,
     **keys: Any,
 ) -> StudyModel:
     """Rebuild a stored point of a study as a working model, with no new search.
 
-    The pool is fitted again from its seed, and checked against the stored score. The data and
-    methods come from pickles in the study's folder. Opening a pickle can run any code, so for a
-    folder that you do not trust, pass your own copy of the `study`.
+    The pool is fitted again from its seed, and checked against the stored score. Built-in
+    methods on built-in pools are rebuilt without running any code from the folder. Anything else,
+    and any folder from before evoens 0.3, needs `trust` or `study`.
 
     Parameters
     ----------
@@ -186,7 +187,9 @@ def load_model(
         A row of `load_fronts`, or its position in that table. With `keys`, a number is the `point`
         of that cell. Without a point, or with a row of `load_results`, it is the cell's chosen one.
     study : Study, dict or path, optional
-        The study that made the folder, to use in place of the pickles.
+        The study that made the folder, to use in place of the folder's copies of its inputs.
+    trust : bool, default=False
+        Whether to open the folder's pickles, which can run any code.
     **keys : dict
         As many of `dataset`, `pool`, `repeat`, `fold`, `method`, `size` and `run` as it takes to
         name one cell.
@@ -219,7 +222,7 @@ def load_model(
             group, cell = Group(*found[0][:4]), Cell(*found[0][4:])
             record = store.record(group, cell)
         if study is None:
-            trial = load_trial(out, group, cell)
+            trial = load_trial(out, group, cell, trust)
         else:
             plan = open_plan(study, out, stack)
             check_name("data set", group.dataset, plan.datasets)
@@ -228,6 +231,7 @@ def load_model(
             trial = plan.trial(group)
         stack.enter_context(reproducibly())
         job = Job(trial, cell)
+        stack.enter_context(job.global_generators())
         front, _ = recover_front(job, record)
         answer = chosen_answer(job, front)
         check_unchanged(job, answer, json.loads(record.scores))

@@ -50,7 +50,12 @@ def _settings(given: Study, scope: Scope, pools: list[PoolSettings], measures: l
         "objectives": bound.objectives and [objective.name for objective in bound.objectives],
         "measures": measures,
         "datasets": [
-            {"label": data.name, "description": data.describe(), "fingerprint": data.fingerprint}
+            {
+                "label": data.name,
+                "description": data.describe(),
+                "fingerprint": data.fingerprint,
+                "target": data.target,
+            }
             for data in scope.datasets
         ],
         "pools": pools * scope.has_features + [GIVEN_POOL] * has_tables,
@@ -74,10 +79,13 @@ def _for_readers(scope: Scope, methods: dict[str, StudyMethod], given: dict[str,
                 "role": method.role,
                 "own": _is_own(given[label], method),
                 "select_on": method.select_on,
+                "selects": method.selects,
+                "fitted_on": method.fitted_on,
             }
             for label, method in methods.items()
         },
         "test_shares": {data.name: _test_share(study, data) for data in scope.datasets},
+        "fixed_splits": {data.name: _is_fixed(study, data) for data in scope.datasets},
     }
 
 
@@ -86,9 +94,13 @@ def _is_own(given: Method, method: StudyMethod) -> bool:
     return not is_named or holds_own_code([getattr(method, k, None) for k in ("make", "strategy")])
 
 
+def _is_fixed(study: Study, dataset: Dataset) -> bool:
+    """Whether every repeat divides the rows alike."""
+    return study.fixed_split or dataset.time is not None or dataset.split is not None
+
+
 def _test_share(study: Study, dataset: Dataset) -> float | None:
-    """The share of rows that a split tests on; None if every repeat tests on the same rows."""
-    is_fixed = study.fixed_split or dataset.time is not None or dataset.split is not None
-    if is_fixed and not study.folds:
+    """The share of rows that a split tests on; None if there is only one split."""
+    if _is_fixed(study, dataset) and not study.folds:
         return None
     return len(split_rows(study, dataset, 0, 0)["test"]) / len(dataset.y)

@@ -27,6 +27,7 @@ from evoens.studies.fingerprints import Fingerprint, fingerprint
 from evoens.studies.imports import resolve
 from evoens.studies.methods import StudyMethod
 from evoens.studies.notes import describe_study
+from evoens.studies.plain_settings import runs_own_code, settings_to_rebuild
 from evoens.studies.pools import GIVEN_POOL, LEARNERS, check_fits, make_learner
 from evoens.studies.recipes import bind_recipe
 from evoens.studies.scope import Scope
@@ -52,6 +53,8 @@ class Plan:
     methods: dict[str, StudyMethod]
     notes: Json  # the settings and what readers need, as plain values for the store
     own_code: dict[str, Any]  # the objects behind each method, measure and so on
+    runs_own_code: bool
+    built_in: dict[str, Json]  # the methods that need no code to be rebuilt, as `bind_alone` takes
 
     @cached_property
     def cells(self) -> dict[str, list[Cell]]:
@@ -80,10 +83,12 @@ class Plan:
 
     def trial(self, group: Group) -> Trial:
         dataset, pool = self.datasets[group.dataset], self.pools_of(group.dataset)[group.pool]
-        return Trial(self.study, self.methods, dataset, pool, group.repeat, group.fold)
+        return Trial(
+            self.study, self.methods, dataset, pool, group.repeat, group.fold, self.runs_own_code
+        )
 
     def only(self, label: str) -> Self:
-        return replace(self, datasets={label: self.datasets[label]}, own_code={})
+        return replace(self, datasets={label: self.datasets[label]}, own_code={}, built_in={})
 
     def fingerprints(self) -> dict[str, Fingerprint]:
         return {owner: fingerprint(objects) for owner, objects in self.own_code.items()}
@@ -131,7 +136,20 @@ def make_plan(study: Study, folder: Path, stored: Json) -> Plan:
     )
     # A worker is sent these settings with each group, so they are kept small.
     shared: Json = {"datasets": [], "pools": [], "methods": [], "groups": None, "time": None}
-    return Plan(bound.model_copy(update=shared), datasets, pools, methods, notes, own_code)
+    to_rebuild = {
+        label: settings_to_rebuild(bound, given[label], m) for label, m in methods.items()
+    }
+    built_in = {label: settings for label, settings in to_rebuild.items() if settings}
+    small = bound.model_copy(update=shared)
+    return Plan(small, datasets, pools, methods, notes, own_code, runs_own_code(study), built_in)
+
+
+def bind_alone(settings: Json, dataset: Dataset, pool: PoolSettings) -> tuple[Study, StudyMethod]:
+    """A study and one method of it, from `settings_to_rebuild`."""
+    study = Study(**settings["study"], datasets=[dataset])
+    scope = Scope(study, [dataset], [pool] if dataset.predictions is None else [])
+    scope, _ = _bind_shared_keys(scope, {})
+    return scope.study, binding.bind_method(Method(**settings["method"]), scope)
 
 
 def _objects_of(method: StudyMethod) -> list[Any]:

@@ -13,6 +13,7 @@ from evoens.measures import member_errors
 from evoens.pruners import prune, pruning_path
 from evoens.pruners.catalogue import Method as Entry
 from evoens.pruners.catalogue import check_method
+from evoens.pruners.dispatch import prepare, run_pruner
 from evoens.strategies import Result
 from evoens.studies.description import Method, check_keys, located
 from evoens.studies.imports import parameters_of, takes_any_keyword
@@ -84,14 +85,10 @@ class Pruner(StudyMethod):
         seen: dict[str, Result] = {}
         if self.searches:
             options["callback"] = lambda result: seen.update(last=result)
-        weights = prune(
-            pool,
-            self.pruner,
-            min(size, len(pool)) or None,  # AdaBoost may stop early
-            loss=self.search_loss,
-            random_state=job.rng(size),
-            **options,
-        )
+        max_cost = options.pop("max_cost", None)
+        entry, options = prepare(pool, self.pruner, self.search_loss, options)
+        at_most = min(size, len(pool)) or None  # AdaBoost may stop early
+        weights = run_pruner(pool, self.pruner, entry, at_most, max_cost, job.rng(size), options)
         return weights, seen.get("last")
 
 
@@ -104,7 +101,7 @@ def bind_pruner(given: Method, shared: dict[str, Any], scope: Scope) -> Pruner:
     _check_options(name, entry, options, shared, scope)
     has_path = entry.path is not None and "max_cost" not in options
     with located("sized"):
-        if not given.sized and entry.needs_size and "max_cost" not in options:
+        if not given.sized and entry.needs_size and not options.keys() & {"max_cost", "picks"}:
             raise ValueError(f"{name} needs a size or a max_cost")
     return Pruner(
         **shared,

@@ -19,8 +19,8 @@ from evoens.studies import resuming, workers
 from evoens.studies.cells import NO_MODEL, Task
 from evoens.studies.description import Study
 from evoens.studies.encoding import default_sklearn_config
-from evoens.studies.imports import importing_from, parameters_of
-from evoens.studies.inputs import can_be_pickled, save_inputs
+from evoens.studies.imports import can_be_pickled, importing_from, parameters_of
+from evoens.studies.inputs import save_inputs
 from evoens.studies.loading import load_results
 from evoens.studies.plan import AT_METRIC, Plan, make_plan
 from evoens.studies.progress import Progress, showing_progress
@@ -190,7 +190,7 @@ def execute(
         suspect = _killer(store, out)
         to_run, to_measure = resuming.begin(plan, store, out, accept_edits)
         if keep_inputs:
-            save_inputs(plan, out, overwrite=bool(to_run))
+            save_inputs(plan, out, overwrite=bool(to_run), has_points=store.has_all_points())
         progress.say(_announcement(plan, to_run, to_measure))
         if left := to_run + to_measure:
             with progress.counting(left), ExitStack() as after:

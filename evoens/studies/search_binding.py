@@ -14,12 +14,13 @@ from evoens.pool import Pool
 from evoens.strategies import NSGA2, STRATEGIES, OnePlusOne, as_strategy, search
 from evoens.strategies.catalogue import NamedStrategy
 from evoens.studies.description import KeyedError, Method, check_keys, located, name_of
+from evoens.studies.genomes import is_computable
 from evoens.studies.imports import parameters_of, resolve, takes_any_keyword
 from evoens.studies.pool_methods import SUBSET_BUDGET
 from evoens.studies.pools import make_estimator
 from evoens.studies.recipes import Recipe, bind_recipe, default_recipe
 from evoens.studies.scope import Scope
-from evoens.studies.searches import Search, is_computable
+from evoens.studies.searches import Search
 
 PATTERN_BUDGET = 1_000
 PROBLEMS = {

@@ -11,7 +11,7 @@ import numpy as np
 from evoens._checks import check_shares
 from evoens._types import Array
 from evoens.measures import Objective
-from evoens.measures.objectives import check_objectives, is_named
+from evoens.measures.objectives import check_objectives
 from evoens.models import Ensemble
 from evoens.pool import Pool
 from evoens.problems import PatternSelection, Problem
@@ -19,6 +19,7 @@ from evoens.pruners import baseline_weights
 from evoens.strategies import Result, search
 from evoens.studies.description import plain
 from evoens.studies.encoding import Encoder
+from evoens.studies.genomes import is_computable, reads_weights, vouches_for_decode
 from evoens.studies.methods import Job, Proposal, StudyMethod, score_points
 from evoens.studies.outcomes import Answer
 from evoens.studies.packing import Points
@@ -30,11 +31,6 @@ from evoens.studies.trials import Trial
 N_STAGES = 12  # earlier fronts that are kept of a search, at geometric steps
 _FIRST_STAGE = 0.01  # of the budget
 _PATTERN_SAMPLING_RATE = 0.1
-
-
-def is_computable(objective: Objective) -> bool:
-    """Whether it can be had from a model, rather than only from the problem that declares it."""
-    return objective.function is not None or is_named(objective.name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +60,14 @@ class Search(StudyMethod):
     @property
     def selects_members(self) -> bool:
         return self.uses_pool and "size" in self.asks
+
+    @property
+    def fitted_on(self) -> list[str]:
+        return ["training"] if "X" in self.asks else []
+
+    @property
+    def selects(self) -> bool:
+        return self.uses_pool or self.makes_front
 
     def propose(self, job: Job) -> Proposal:
         problem, rng = self.problem(job), job.rng()
@@ -132,13 +136,14 @@ class Search(StudyMethod):
             "size": lambda: job.size,
             "sampling_rate": lambda: self._sampling_rate(trial),
         }
-        offered |= {key: make() for key, make in makers.items() if key in self.asks}
+        offered |= {key: makers[key]() for key in makers.keys() & self.asks - offered.keys()}
         arguments = {
             k: value for k, value in offered.items() if k in self.asks and value is not None
         }
         for parameter, column in self.columns.items():
             arguments[parameter] = trial.dataset.column(column)[trial.rows_of(part)]
-        problem: Problem = self.make(**arguments | self.options)
+        with job.global_generators("problem"):
+            problem: Problem = self.make(**arguments | self.options)
         return problem
 
     def _pool(self, trial: Trial, part: str) -> Pool:
@@ -170,7 +175,7 @@ class Search(StudyMethod):
         has_threshold = isinstance(first, tuple) and isinstance(first[0], np.ndarray)
         if not has_threshold and not isinstance(first, np.ndarray):
             return points
-        if type(problem).decode is Problem.decode and not self._are_weights(job, genomes):
+        if not vouches_for_decode(problem) and not self._reads_weights(job):
             return points
         decoded: list[Any] = [problem.decode(genome) for genome in genomes]
         weights, thresholds = zip(*decoded, strict=True) if has_threshold else (decoded, None)
@@ -178,8 +183,20 @@ class Search(StudyMethod):
         shares = np.array([check_shares("decode's weights", row, n_members) for row in weights])
         return Points(shares, genomes, None if thresholds is None else np.array(thresholds))
 
-    def _are_weights(self, job: Job, genomes: Array) -> bool:
-        return self.uses_pool and genomes.shape[1:] == (len(job.trial.pool("test")),)
+    def _reads_weights(self, job: Job) -> bool:
+        def make(pool: Pool) -> Problem:
+            objectives = self.objectives or None
+            return self._build(
+                job, self.select_on, pool=pool, objectives=objectives, loss=self.loss
+            )
+
+        if "reads weights" not in job.made:
+            job.made["reads weights"] = False
+            if self.uses_pool:
+                pool, rng = job.trial.pool(self.select_on), job.trial.rng("genomes")
+                with suppress(Exception):  # the problem may refuse another pool in any way
+                    job.made["reads weights"] = reads_weights(make, pool, self.loss, rng)
+        return bool(job.made["reads weights"])
 
     def answer(self, job: Job, points: Points, index: int) -> Answer | None:
         assert points.genomes is not None
@@ -191,7 +208,8 @@ class Search(StudyMethod):
             return Answer(trial, weights, genome=genome, threshold=threshold, positive=positive)
         if "X" not in self.asks:
             return None
-        model = self.problem(job).decode(genome)
+        with job.global_generators("decode"):
+            model = self.problem(job).decode(genome)
         members = model if isinstance(model, list | tuple) else [model]
         if not (isinstance(model, Ensemble) or all(hasattr(each, "fit") for each in members)):
             return None

@@ -148,6 +148,11 @@ class Store:
             for column in ("dataset", "pool", "method", "size", "repeat", "run", "measured")
         }
 
+    def has_all_points(self) -> bool:
+        """Whether no cell is left from format 1, which kept none."""
+        query = "SELECT count(*) FROM cells WHERE measured IS NULL"
+        return not self.connection.execute(query).fetchone()[0]
+
     def count(self) -> tuple[int, int]:
         """The numbers of finished and of failed cells."""
         query = "SELECT count(*) - count(error), count(error) FROM cells"

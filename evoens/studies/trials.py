@@ -1,5 +1,6 @@
 """What the cells of one repeat share: a split of the rows, and a fitted pool."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from evoens.pool import Pool
 from evoens.studies.description import PoolSettings, Study
 from evoens.studies.ends import Ends, find_ends
 from evoens.studies.evidence import combine_evidence, error_products
+from evoens.studies.global_generators import seeded_from
 from evoens.studies.pools import Members, fit_pool
 from evoens.studies.splits import class_order, number_targets, rng_for, split_rows
 from evoens.trees import synthetic
@@ -57,6 +59,7 @@ class Trial:
     settings: PoolSettings
     repeat: int
     fold: int
+    runs_own_code: bool = True
     _pools: dict[str, Pool] = field(default_factory=dict)
     _evaluators: dict[Any, ObjectiveEvaluator] = field(default_factory=dict)
     _ends: dict[Any, tuple[Objective, Ends | None]] = field(default_factory=dict)
@@ -64,6 +67,10 @@ class Trial:
     def rng(self, *labels: object) -> np.random.Generator:
         # The data set's name is left out, so that a renamed file gives the same results.
         return rng_for(self.study.seed, self.settings.label, self.repeat, self.fold, *labels)
+
+    def global_generators(self, *labels: object) -> AbstractContextManager[None]:
+        """A context in which a user's draws from the global generators repeat. Ours make none."""
+        return seeded_from(self.rng("global", *labels)) if self.runs_own_code else nullcontext()
 
     @cached_property
     def rows(self) -> dict[str, Array]:
@@ -91,7 +98,8 @@ class Trial:
     @cached_property
     def _fitting(self) -> tuple[Members, Array | None]:
         data, rows = self.dataset, self.rows["training"]
-        return fit_pool(self.settings, data.task, data.X, self.y, rows, self.rng())
+        with self.global_generators("pool"):
+            return fit_pool(self.settings, data.task, data.X, self.y, rows, self.rng())
 
     @property
     def fitted(self) -> Members:
@@ -116,7 +124,8 @@ class Trial:
     def pool(self, part: str) -> Pool:
         """The shared members' predictions on one part of the rows. Not for a user's hands."""
         if part not in self._pools:
-            self._pools[part] = self._make_pool(part)
+            with self.global_generators("pool", part):
+                self._pools[part] = self._make_pool(part)
         return self._pools[part]
 
     def combined_pool(self, select_on: str) -> Pool:
@@ -181,6 +190,7 @@ class Trial:
         """The ends of an objective's scale on one part of the rows, alike for every method."""
         key = part, loss, objective.name, objective.direction, id(objective.function)
         if key not in self._ends:
-            found = find_ends(self.pool(part), objective, loss, self.rng("ends"))
+            with self.global_generators("ends"):
+                found = find_ends(self.pool(part), objective, loss, self.rng("ends"))
             self._ends[key] = objective, found  # holding it keeps its id its own
         return self._ends[key][1]
