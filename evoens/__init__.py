@@ -2,7 +2,11 @@
 
 import lazy_loader
 
+from evoens._checkout import find_top_level_folders
+
 __version__ = "0.3.0"
+
+find_top_level_folders()
 
 # scikit-learn and numba take seconds to import, and `evoens --help` needs neither.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -63,12 +63,32 @@ def test_importing_the_package_loads_no_library():
     assert python("import sys, evoens; print('numpy' in sys.modules)") == "False\n"
 
 
-def test_the_wheel_is_whole_and_works_with_nowhere_to_write(tmp_path):
-    source, site = tmp_path / "source", tmp_path / "site"
+@pytest.fixture
+def source(tmp_path):
+    """A clone as git makes it on Windows, where a link is a file that holds its target."""
+    source = tmp_path / "source"
     for path in [*SOURCES, *(ROOT / name for name in ("pyproject.toml", "README.md", "LICENSE"))]:
-        copy = source / path.relative_to(ROOT)  # without the links, as in a clone on Windows
+        copy = source / path.relative_to(ROOT)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, copy)
+    for name in "operators", "problems":
+        (source / "evoens" / name).write_text(f"../{name}")
+    return source
+
+
+def test_a_clone_without_links_imports_its_own_top_level_folders(source):
+    (source / "tests").mkdir()
+    code = """
+import importlib.util, evoens.operators.bits
+print(evoens.operators.bits.__file__, importlib.util.find_spec("evoens.problems").origin, sep="\\n")
+print(importlib.util.find_spec("evoens.tests"))
+"""
+    expected = [source / "operators" / "bits.py", source / "problems" / "__init__.py", None]
+    assert python(code, source).splitlines() == list(map(str, expected))
+
+
+def test_the_wheel_is_whole_and_works_with_nowhere_to_write(source, tmp_path):
+    site = tmp_path / "site"
     subprocess.run(
         [sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True
     )
