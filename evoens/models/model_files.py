@@ -88,7 +88,7 @@ def _library(name: str) -> ModuleType:
         return importlib.import_module(name)
     except ImportError as error:
         package = name.partition(".")[0]
-        raise ImportError(f"this file needs {package}: pip install 'evoens[models]'") from error
+        raise ImportError(f"this file needs {package}: pip install {package}") from error
 
 
 _READERS: dict[str, Callable[[Path, Sequence[str]], Model]] = {

@@ -164,7 +164,7 @@ def run_on_cluster(plan: Plan, work: Work, save: Save, scheduler: str) -> None:
         import dask
         import distributed
     except ImportError:
-        raise ValueError('--scheduler needs Dask: pip install "evoens[dask]"') from None
+        raise ValueError('--scheduler needs Dask: pip install "dask[distributed]"') from None
 
     # The data go through the scheduler on purpose: it can send them again when a worker dies.
     quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"})
