@@ -182,9 +182,9 @@ def test_the_whole_grid_of_elites_can_be_read():
     assert elites.edges == approx(np.array([np.arange(0.5, 11)]))
 
 
-def test_map_elites_names_its_extra(monkeypatch):
+def test_map_elites_names_the_package_that_it_needs(monkeypatch):
     monkeypatch.setitem(sys.modules, "ribs.archives", None)
-    with pytest.raises(ImportError, match=r"evoens\[ribs\]"):
+    with pytest.raises(ImportError, match="pip install ribs"):
         search(Knapsack(), "map_elites", 10)
 
 

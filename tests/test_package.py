@@ -5,10 +5,12 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import evoens
 
@@ -18,6 +20,7 @@ LAYERS += ["pruners", "shrinking", "blending", "estimators", "datasets", "plots"
 LAYERS += ["reports", "cli"]
 # `evoens.studies` keeps its released names for reporting, and `run_study` writes a report.
 LOOKS_DOWN = Path("evoens/studies/_reporting.py")
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 SOURCES = [
     path
     for folder in ("evoens", "operators", "problems")
@@ -61,6 +64,36 @@ def test_every_public_name_is_in_the_manual_and_is_no_modules_name():
 
 def test_importing_the_package_loads_no_library():
     assert python("import sys, evoens; print('numpy' in sys.modules)") == "False\n"
+
+
+def test_the_users_extras_choose_no_build_of_a_library_that_has_several():
+    extras = {name: set(listed) for name, listed in PROJECT["optional-dependencies"].items()}
+    assert extras["all"] == extras["dask"] | extras["models"] | extras["onnx"] | extras["ribs"]
+    assert extras["all"] <= extras["test"]
+    for requirement in *PROJECT["dependencies"], *extras["all"]:
+        assert not requirement.startswith(("xgboost", "onnxruntime"))
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "is_capped"),
+    [("darwin", "x86_64", True), ("darwin", "arm64", False), ("linux", "x86_64", False)],
+)
+def test_only_intel_macs_are_held_to_the_last_numba_with_their_wheels(system, machine, is_capped):
+    platform = {"sys_platform": system, "platform_machine": machine}
+    limits = [
+        each.specifier
+        for each in map(Requirement, PROJECT["dependencies"])
+        if each.name == "numba" and (each.marker is None or each.marker.evaluate(platform))
+    ]
+    assert all("0.62.1" in limit for limit in limits)
+    assert all("0.63" in limit for limit in limits) != is_capped
+
+
+def test_nothing_asks_an_index_for_evoens():
+    for path in *SOURCES, *ROOT.glob("docs/*.md"), ROOT / "README.md", ROOT / "pyproject.toml":
+        assert not re.search(r"evoens\[|install [\"']?evoens[\"'`\n]", path.read_text("utf-8")), (
+            path
+        )
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ class _Graph:
         try:
             import onnx
         except ImportError as error:
-            raise ImportError("ONNX files need onnx: pip install 'evoens[onnx]'") from error
+            raise ImportError("ONNX files need onnx: pip install onnx") from error
         self.helper, self.tensor = onnx.helper, onnx.numpy_helper.from_array
         self.taken = set(reserved)
         self.inputs: list[Any] = []

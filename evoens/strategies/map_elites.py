@@ -100,7 +100,7 @@ class _Grid:
         try:
             from ribs.archives import GridArchive
         except ImportError as error:
-            raise ImportError("'map_elites' needs pyribs: pip install 'evoens[ribs]'") from error
+            raise ImportError("'map_elites' needs pyribs: pip install ribs") from error
         self._make_archive, self._cells, self._seed = GridArchive, cells, seed
         self._ranges = None if ranges is None else np.atleast_2d(np.asarray(ranges, dtype=float))
         self.elites: Population | None = None
