@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -65,6 +66,49 @@ def test_a_killed_process_loses_little(moment, tmp_path):
     resumed = search(problem, small("nsga2"), 1000, **settings)
     assert len(problem.seen) < 500
     assert same(resumed, search(problem, small("nsga2"), 1000, random_state=0))
+
+
+@pytest.mark.parametrize("where", ["nested", "in a thread", "by a link"])
+def test_a_second_search_is_refused_and_leaves_the_first_alone(where, tmp_path):
+    path = rivals_path = tmp_path / "run"
+    if where == "by a link":
+        (rivals_path := tmp_path / "link").symlink_to(path)
+
+    def run(checkpoint, callback=None):
+        settings = {"random_state": 0, "checkpoint": checkpoint, "callback": callback}
+        return search(Knapsack(), small("nsga2"), 50, **settings)
+
+    def rival(_):  # at every step, so a refusal that freed the lock would show
+        with pytest.raises(ValueError, match="in use by another search"):
+            run(rivals_path)
+
+    with ThreadPoolExecutor(1) as thread:
+        in_thread = where == "in a thread"
+        first = run(path, (lambda _: thread.submit(rival, _).result()) if in_thread else rival)
+    assert same(first, run(None))
+    assert same(first, run(rivals_path))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_another_process_holds_its_checkpoint_until_it_is_killed(tmp_path):
+    context, settings = multiprocessing.get_context("fork"), {"random_state": 0}
+    started, arguments = context.Event(), (Knapsack(), small("nsga2"), 50)
+    waiting = {
+        "checkpoint": tmp_path / "run",
+        "callback": lambda _: started.set() or signal.pause(),
+    }
+    process = context.Process(target=search, args=arguments, kwargs=settings | waiting)
+    process.start()
+    try:
+        assert started.wait(60)
+        with pytest.raises(ValueError, match="in use by another search"):
+            search(*arguments, **settings, checkpoint=tmp_path / "run")
+    finally:
+        process.kill()
+        process.join()
+    resumed = search(*arguments, **settings, checkpoint=tmp_path / "run")
+    assert same(resumed, search(*arguments, **settings))
 
 
 @pytest.mark.parametrize("name", ["one_plus_one", "nsga2", "sms_emoa"])

@@ -13,12 +13,16 @@ import secrets
 import time
 import zlib
 from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
 from evoens._checks import make_rng
+from evoens._files import write_files
 from evoens._types import Array, Seed
 from evoens.problems.checked import CheckedProblem
 from evoens.strategies.population import keys
@@ -27,6 +31,30 @@ _SIGNATURE = b"evoens checkpoint 1\n"
 _PROBES = 4  # genomes that are evaluated again, to see that the problem still gives their values
 _WORK_PER_WRITE = 20  # writing takes at most about a twentieth of a search's time
 _WRITES_PER_BUDGET = 20  # at least, however quick the evaluations are
+
+
+@contextmanager
+def sole_use(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Keep other searches from a checkpoint. The system frees the lock of a killed process."""
+    file = Path(path).resolve()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(file.parent, os.W_OK):  # it can still be replayed, and by many at once
+        yield
+        return
+    lock = filelock.FileLock(file.parent / f".{file.name}.lock", timeout=0)
+    try:
+        held = lock.acquire()
+    except filelock.Timeout:
+        raise ValueError(
+            f"checkpoint {str(path)!r} is in use by another search; wait for that to end, or name "
+            "another file"
+        ) from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows refuses, and there filelock removes it
+                Path(lock.lock_file).unlink()
 
 
 class Checkpoint:
@@ -61,9 +89,7 @@ class Checkpoint:
             "spent": 0,
         }
         self._earlier_budget = evaluations if stored is None else stored["budget"]
-        if stored is None:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-        else:
+        if stored is not None:
             self._check_matches(stored)
 
     @property
@@ -102,13 +128,8 @@ class Checkpoint:
             columns=np.array(self._columns),
             probe_genomes=self._probe_genomes,
         )
-        draft = self._path.with_name(self._path.name + ".partial")
-        with draft.open("wb") as file:
-            file.write(_SIGNATURE + hashlib.sha256(content.getbuffer()).digest())
-            file.write(content.getbuffer())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._path)
+        digest = hashlib.sha256(content.getbuffer()).digest()
+        write_files({self._path: _SIGNATURE + digest + content.getbuffer()})
         self._written_at, self._unsaved = self._header["spent"], False
         self._next_write = time.monotonic() + _WORK_PER_WRITE * (time.monotonic() - started)
 

@@ -13,7 +13,7 @@ from evoens.problems.base import Problem
 from evoens.strategies.baselines import baseline_genomes, names_baselines
 from evoens.strategies.budget import Budget, Callback
 from evoens.strategies.catalogue import StrategyLike, as_strategy, describe_strategy
-from evoens.strategies.checkpoint import Checkpoint
+from evoens.strategies.checkpoint import Checkpoint, sole_use
 from evoens.strategies.result import Result
 
 __all__ = ["Budget", "Callback", "search"]
@@ -58,7 +58,7 @@ def search(
     checkpoint : path, optional
         A file that keeps the search's progress. Called again in the same way, the search goes on
         from there and ends as an unbroken one. `evaluations` may be raised. A file from another
-        problem, strategy or seed is refused.
+        problem, strategy or seed is refused, as is one that another search is using.
     **options
         Those of a strategy that is given by name, such as `population`.
 
@@ -86,6 +86,7 @@ def search(
         if checkpoint is None:
             rng = make_rng(random_state)
         else:
+            stack.enter_context(sole_use(checkpoint))
             name = describe_strategy(strategy)
             saved = Checkpoint(checkpoint, budget._problem, name, random_state, budget.remaining)
             budget._checkpoint, rng = saved, saved.rng
