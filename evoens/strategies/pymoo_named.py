@@ -93,10 +93,16 @@ class MOEAD(_Named):
 
 @dataclass(frozen=True)
 class DifferentialEvolution(_Named):
-    """Differential evolution (Storn and Price 1997), with binomial crossover.
+    """pymoo's variant of differential evolution (Storn and Price 1997), with binomial crossover.
 
-    A child adds `weight` times the difference of two genomes to a `base`, which is "best", "rand"
-    or "target-to-best", and takes each gene from that with probability `crossover_rate`.
+    Each genome, the target, gets a donor. With `base` "best" or "rand", that is the best or a
+    random genome plus `weight` times the difference of two random ones. With "target-to-best" it
+    is ``target + weight * (best - random)``, which is not the textbook rule of that name. A gene
+    out of bounds is drawn again between the bound and the base's gene.
+
+    The child takes each gene from the donor with probability `crossover_rate`, and at least one.
+    Unlike in the paper, a tenth of the children then get polynomial mutation. A child replaces its
+    target if it is better.
     """
 
     population: int = 50
