@@ -306,3 +306,41 @@ def test_a_strategy_that_knows_nothing_of_constraints_gives_only_feasible_genome
 def test_check_strategy_names_the_mistake(fault, message):
     with pytest.raises(ValueError, match=message):
         check_strategy(Sampler(fault), evaluations=30)
+
+
+class Climber:
+    """Varies one genome by `step(problem, genomes, rng)`, and may ask for too much at the end."""
+
+    def __init__(self, step, overshoots=False):
+        self.step, self.overshoots = step, overshoots
+
+    def run(self, problem, budget, rng):
+        genomes = budget.first_genomes(1, rng)
+        while budget.remaining or self.overshoots:
+            budget.report(genomes, budget.evaluate(genomes))
+            genomes = self.step(problem, genomes, rng)
+
+
+ONE_KIND = {
+    "bits, by xor": lambda _, x, rng: x ^ (rng.random(x.shape) < 0.1),
+    "bits, as a mask": lambda _, x, rng: rng.random(x.shape) < rng.random(x.shape)[x].sum() / 40,
+    "reals": lambda p, x, rng: (x + rng.normal(size=x.shape)).clip(p.space.lower, p.space.upper),
+}
+
+
+@pytest.mark.parametrize("step", ONE_KIND.values(), ids=ONE_KIND)
+def test_check_strategy_judges_a_strategy_on_the_kind_of_genome_that_it_is_for(step):
+    check_strategy(Climber(step), evaluations=30)
+    with pytest.raises(ValueError, match="0 remain"):
+        check_strategy(Climber(step, overshoots=True), evaluations=30)
+
+
+def test_check_strategy_excuses_no_failure_on_the_users_own_problem():
+    with pytest.raises(ValueError, match="must be of type bool"):
+        check_strategy(Climber(ONE_KIND["reals"]), TreeSelection(POOL), evaluations=30)
+
+
+@pytest.mark.parametrize("name", ["nsga2", "nsga3", "mu_plus_lambda", "differential_evolution"])
+def test_a_population_that_could_never_be_made_is_refused(name):
+    with pytest.raises(ValueError, match="population must be from"):
+        search(Knapsack(), name, 100, population=10**9)

@@ -33,8 +33,8 @@ def check_strategy(
         What to check.
     problem : Problem, optional
         What to try it on; it needs more genomes than `evaluations`. By default a problem on bits
-        and one on reals, each with two objectives and a constraint. A strategy may refuse one of
-        the two, with a ValueError before it evaluates anything.
+        and one on reals, each with two objectives and a constraint. A strategy for one kind of
+        genome need only run on that one; pass a problem to see why it cannot run on the other.
     evaluations : int, default=307
         The budget of each trial. An odd number shows a last generation that overshoots.
     random_state : int or Generator, default=0
@@ -48,28 +48,37 @@ def check_strategy(
     strategy, rng = as_strategy(strategy), make_rng(random_state)
     check_count("evaluations", evaluations)
     trials = [_Trial(Subset(40)), _Trial(Box(0, 1, 6))] if problem is None else [problem]
-    refusals = []
+    failures = []
     for trial in trials:
+        seed, before = draw_seed(rng), global_random_state()
+        steps: list[Result] = []
         try:
-            fault = next(_faults(strategy, trial, evaluations, draw_seed(rng)), None)
-        except ValueError as error:
-            if not isinstance(trial, _Trial) or trial.evaluated:
+            result = search(trial, strategy, evaluations, random_state=seed, callback=steps.append)
+        except Exception as error:  # code for bits can fail on reals in any way, and the reverse
+            if not isinstance(trial, _Trial):
                 raise
-            refusals.append(error)
+            failures.append((trial.evaluated, error))
             continue
+        if global_random_state() != before:
+            fault = "draws from a global random generator, or seeds one; use the rng given"
+        else:
+            fault = next(_faults(strategy, trial, evaluations, seed, result, steps), "")
         if fault:
             raise ValueError(f"{describe_strategy(strategy)} {fault}")
-    if len(refusals) == len(trials):
-        raise refusals[-1]
+    if len(failures) == len(trials):  # it came furthest on the kind that it is meant for
+        raise max(failures, key=lambda failure: failure[0])[1]
 
 
-def _faults(strategy: StrategyLike, problem: Problem, evaluations: int, seed: int) -> Iterator[str]:
-    checked, steps, before = CheckedProblem(problem), [], global_random_state()
-    result = search(
-        problem, strategy, evaluations, random_state=seed, callback=lambda r: steps.append(r)
-    )
-    if global_random_state() != before:
-        yield "draws from a global random generator, or seeds one; use the rng given"
+def _faults(
+    strategy: StrategyLike,
+    problem: Problem,
+    evaluations: int,
+    seed: int,
+    result: Result,
+    steps: list[Result],
+) -> Iterator[str]:
+    """The mistakes in a first run, with its `result` and `steps`, and then in further runs."""
+    checked = CheckedProblem(problem)
     if result.evaluations != evaluations:
         yield f"spends {result.evaluations} evaluations of a budget of {evaluations}"
     if not steps or (len(result.archive.genomes) and not len(result.genomes)):
@@ -101,10 +110,10 @@ class _Trial(Problem):
     objectives = (Objective(name="worth", direction="max"), Objective(name="weight"))
 
     def __init__(self, space: Space) -> None:
-        self.space, self.evaluated = space, False
+        self.space, self.evaluated = space, 0
         self.constraints = [Constraint(Objective(name="first_genes"), at_most=2)]
         self._items = np.random.default_rng(0).random((space.shape[0], 2))
 
     def evaluate(self, genomes: Array) -> Array:
-        self.evaluated = True
+        self.evaluated += len(genomes)
         return np.column_stack([genomes @ self._items, genomes[:, :3].sum(axis=1)])

@@ -12,7 +12,7 @@ from evoens.operators.space import flatten
 from evoens.problems.base import Problem
 from evoens.problems.checked import CheckedProblem
 from evoens.strategies.budget import Budget
-from evoens.strategies.options import continuous_space
+from evoens.strategies.options import MOST_GENOMES, continuous_space
 
 _FIRST_GENOMES = 20
 _MOST_GENES_FOR_COVARIANCES = 300  # beyond it a full matrix is too slow to learn, and to factor
@@ -31,7 +31,7 @@ class CMAES:
 
     def __post_init__(self) -> None:
         if self.population is not None:
-            check_count("population", self.population, least=3)
+            check_count("population", self.population, MOST_GENOMES, least=3)
         if self.sigma is not None:
             check_positive("sigma", self.sigma, most=1)
 

@@ -13,7 +13,7 @@ from evoens.problems.base import Problem
 from evoens.problems.checked import CheckedProblem
 from evoens.strategies.budget import Budget
 from evoens.strategies.deap_adapter import Fitness, Individual, individual, to_deap
-from evoens.strategies.options import check_rate
+from evoens.strategies.options import MOST_GENOMES, check_rate
 from evoens.strategies.population import Population
 
 
@@ -30,9 +30,9 @@ class MuPlusLambda:
     crossover_rate: float = 0.3
 
     def __post_init__(self) -> None:
-        check_count("population", self.population)
+        check_count("population", self.population, MOST_GENOMES)
         if self.offspring is not None:
-            check_count("offspring", self.offspring)
+            check_count("offspring", self.offspring, MOST_GENOMES)
         check_rate("crossover_rate", self.crossover_rate)
 
     def run(self, problem: Problem, budget: Budget, rng: np.random.Generator) -> None:

@@ -9,7 +9,7 @@ from evoens._types import Array
 from evoens.problems.base import Problem
 from evoens.problems.checked import CheckedProblem
 from evoens.strategies.budget import Budget
-from evoens.strategies.options import check_rate
+from evoens.strategies.options import MOST_GENOMES, check_rate
 from evoens.strategies.population import Population, keys, unseen
 
 CROSSOVER_RATE = 0.9
@@ -41,7 +41,7 @@ class NSGA2:
     crossover_rate: float = CROSSOVER_RATE
 
     def __post_init__(self) -> None:
-        check_count("population", self.population, least=2)
+        check_count("population", self.population, MOST_GENOMES, least=2)
         check_rate("crossover_rate", self.crossover_rate)
 
     def run(self, problem: Problem, budget: Budget, rng: np.random.Generator) -> None:

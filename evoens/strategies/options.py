@@ -5,6 +5,8 @@ from numbers import Real
 from evoens.operators import Space
 from evoens.problems.checked import CheckedProblem
 
+MOST_GENOMES = 1_000_000  # in a generation, which is made whole before the budget cuts it
+
 
 def check_rate(argument: str, value: object) -> None:
     if isinstance(value, bool) or not isinstance(value, Real):

@@ -18,7 +18,7 @@ from evoens._types import Array
 from evoens.problems.base import Problem
 from evoens.problems.checked import CheckedProblem
 from evoens.strategies.budget import Budget
-from evoens.strategies.options import check_rate
+from evoens.strategies.options import MOST_GENOMES, check_rate
 from evoens.strategies.pymoo_budget import split_scores
 from evoens.strategies.pymoo_strategy import PymooStrategy
 
@@ -31,7 +31,7 @@ class _Named(ABC):
     population: int = 100
 
     def __post_init__(self) -> None:
-        check_count("population", self.population, least=2)
+        check_count("population", self.population, MOST_GENOMES, least=2)
 
     def run(self, problem: Problem, budget: Budget, rng: np.random.Generator) -> None:
         algorithm = self._algorithm(len(CheckedProblem(problem).objectives))
@@ -59,7 +59,7 @@ class SMSEMOA(_Named):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.offspring is not None:
-            check_count("offspring", self.offspring)
+            check_count("offspring", self.offspring, MOST_GENOMES)
 
     def _algorithm(self, n_objectives: int) -> Algorithm:
         return sms.SMSEMOA(self.population, n_offsprings=self.offspring)
@@ -111,7 +111,7 @@ class DifferentialEvolution(_Named):
     crossover_rate: float = 0.7
 
     def __post_init__(self) -> None:
-        check_count("population", self.population, least=4)
+        check_count("population", self.population, MOST_GENOMES, least=4)
         check_name("base", self.base, ("best", "rand", "target-to-best"))
         check_positive("weight", self.weight, most=2)
         check_rate("crossover_rate", self.crossover_rate)
