@@ -23,6 +23,8 @@ from evoens.pruners.catalogue import METHODS, Method, check_method
 Pruner: TypeAlias = Callable[..., ArrayLike]
 Options: TypeAlias = dict[str, Any]
 
+_MOST_PICKS = 100_000  # a size above the pool's only adds picks, each a pass over the pool
+
 
 def prune(
     pool: Pool,
@@ -70,7 +72,7 @@ def prune(
     """
     entry, options = prepare(pool, method, loss, options)
     if size is not None:
-        size = check_count("size", size, most=None if entry.with_replacement else len(pool))
+        size = check_count("size", size, most=_MOST_PICKS if entry.with_replacement else len(pool))
     if size is None and max_cost is None and entry.needs_size and "picks" not in options:
         raise ValueError(f"method {method!r} needs a size or a max_cost")
     rng = make_rng(random_state)
