@@ -24,7 +24,8 @@ _SHARED_DOCSTRING = """
         as is a LightGBM or XGBoost ``Booster``; `sklearn.clone` unfits it unless it is frozen. An
         unfitted one is cloned and fitted. By default a random forest.
     max_leaves : int, optional
-        The most leaves in all trees together.
+        The most leaves in all trees together, up to 100,000. From 2,048 on, the fit ends as soon
+        as more leaves no longer help.
     max_bytes : int, optional
         The largest size of the file that `export` writes in `format`.
     format : {{"onnx", "c", "lightgbm", "xgboost"}}, optional

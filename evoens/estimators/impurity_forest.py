@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from evoens._checks import check_count, check_name, check_positive, make_rng
+from evoens._checks import check_count, check_memory, check_name, check_positive, make_rng
 from evoens._types import Seed, Table
 from evoens.estimators.base import EnsembleClassifier
 from evoens.trees.impurities import Impurity, ImpurityLike
@@ -116,6 +116,7 @@ class ImpurityForestClassifier(EnsembleClassifier):
         """
         X, y, weight = self._training_rows(X, y, sample_weight)
         rng, n_trees = make_rng(self.random_state), check_count("n_estimators", self.n_estimators)
+        check_memory(f"the samples of n_estimators={n_trees} trees", 12 * n_trees * len(y))
         usable = np.arange(len(y)) if weight is None else np.flatnonzero(weight)
         share = (
             1 if self.max_samples is None else check_positive("max_samples", self.max_samples, 1)

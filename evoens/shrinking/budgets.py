@@ -16,6 +16,8 @@ from evoens.shrinking.tolerance import check_tolerance
 _DEFAULT_LEAVES = 256
 _DEFAULT_LEAVES_PER_CLASS = 16  # each class has trees of its own
 _MOST_LEAVES = 2048  # that max_bytes or a tolerance leads to, unless max_leaves allows more
+_LEAVES_LIMIT = 100_000  # the time grows with the square of the leaves
+_LEAST_GAIN = 0.001  # of all that the trees explain, for which to go on beyond _MOST_LEAVES
 DEFAULT_FORMAT = "onnx"
 _ATTEMPTS = 4  # to fill the bytes that are left
 
@@ -30,9 +32,10 @@ class Budget:
     tolerance: float | None
 
     def __post_init__(self) -> None:
-        for name, limit in (("max_leaves", self.max_leaves), ("max_bytes", self.max_bytes)):
-            if limit is not None:
-                check_count(name, limit)
+        if self.max_leaves is not None:
+            check_count("max_leaves", self.max_leaves, most=_LEAVES_LIMIT)
+        if self.max_bytes is not None:
+            check_count("max_bytes", self.max_bytes)
         if self.format is not None:
             check_name("format", self.format, FORMATS)
         if self.tolerance is not None:
@@ -73,7 +76,7 @@ class Step(NamedTuple):
 
 
 def climb(grower: Grower, budget: Budget, n_classes: int, progress: bool) -> Iterator[Step]:
-    """Ever larger models within the budget, of which the last all but fills it."""
+    """Ever larger models within the budget, until one all but fills it or has gained nothing."""
 
     def measure(max_leaves: int) -> Step:
         small = grower.grow(max_leaves)
@@ -88,6 +91,9 @@ def climb(grower: Grower, budget: Budget, n_classes: int, progress: bool) -> Ite
             if not budget.allows(step):
                 break
             yield (fits := step)
+            if size >= _MOST_LEAVES and grower.last_gain < _LEAST_GAIN:
+                bar.total = bar.n
+                return
         else:
             return
         if fits is None:

@@ -37,7 +37,14 @@ class SplitSearch:
         self, source: CompressionRows, rng: np.random.Generator, threshold: float | None = None
     ) -> None:
         self._source, self._rng, self._threshold = source, rng, threshold
-        self._whole = SumFit.constant(source.for_size(1))
+        self._whole = self._previous = SumFit.constant(source.for_size(1))
+
+    @property
+    def last_gain(self) -> float:
+        """The share that the last `resize` added to all the loss that the trees remove."""
+        rows, loss = self._whole.rows, self._whole.loss()
+        removed = SumFit.constant(rows).loss() - loss
+        return (self._previous.on(rows).loss() - loss) / removed if removed > 0 else 0.0
 
     def resize(self, max_leaves: int) -> TreeSum:
         """Grow or prune the trees greedily, evolve them, and refit their leaves on all rows."""
@@ -50,7 +57,8 @@ class SplitSearch:
             unexplained = _squared_error(fit) / (_squared_error(SumFit.constant(fit.rows)) or 1)
             generations = _count_generations(n_real, max_leaves, unexplained, len(fit.outputs))
             fit = evolve(fit, max_leaves, generations, rng)
-        self._whole = whole = fit.on(whole.rows)
+        whole = fit.on(whole.rows)
+        self._previous, self._whole = self._whole, whole
         whole.refit_all(rng, sweeps=1 if len(whole.trees) > _MANY_TREES else 2)
         whole.settle()
         trees = sum_genome.to_tree_sum(whole)

@@ -75,6 +75,10 @@ class Grower:
         # Labels recalibrate the probabilities, and so change what a tuned threshold means.
         self._threshold = large.threshold if brief.copies else 0.5
 
+    @property
+    def last_gain(self) -> float:
+        return self._search.last_gain
+
     def grow(self, max_leaves: int) -> SmallModel:
         reading = self._reading
         model = reading.coding.fold(self._search.resize(max_leaves), self._usable)

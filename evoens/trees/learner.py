@@ -121,6 +121,7 @@ class Grower:
             positive = self.classes[-1] if learner.positive is None else learner.positive
             response[labels == encode(np.array([positive]), self.classes, "positive")] = 1
         weight = np.ones(n_rows) if sample_weight is None else sample_weight
+        depth = n_rows if learner.max_depth is None else learner.max_depth
         self.data = Rows(
             columns,
             np.argsort(columns, axis=1, kind="stable").astype(np.uint32),
@@ -128,8 +129,8 @@ class Grower:
             response,
             check_amounts("sample_weight", weight, n_rows),
             1 if self.classes is None else len(self.classes),
-            n_rows if learner.max_depth is None else check_count("max_depth", learner.max_depth),
-            check_count("min_samples_leaf", learner.min_samples_leaf),
+            min(check_count("max_depth", depth), n_rows),
+            min(check_count("min_samples_leaf", learner.min_samples_leaf), n_rows),
             _count_features(learner.max_features, n_features),
         )
         self._check_applies(self.impurity)
