@@ -17,27 +17,6 @@ def is_table(value: object) -> bool:
     return hasattr(value, "columns") and hasattr(value, "to_numpy")  # pandas or polars
 
 
-def check_row_order(predictions: Any, y: object) -> None:
-    """Rows are matched by position, which is a mistake if pandas knows them in another order."""
-    parts = predictions.items() if isinstance(predictions, Mapping) else [("", predictions)]
-    indexed = [
-        (f"predictions {name!r}" if name else "predictions", part.index)
-        for name, part in parts
-        if isinstance(part, pd.Series | pd.DataFrame)
-    ] + ([("y", y.index)] if isinstance(y, pd.Series | pd.DataFrame) else [])
-    for who, rows in indexed[1:]:
-        first, first_rows = indexed[0]
-        if rows.equals(first_rows) or len(rows) != len(first_rows):
-            continue
-        # A default index beside ids says nothing of which row is which.
-        is_default = any(index.equals(pd.RangeIndex(len(rows))) for index in (rows, first_rows))
-        if not is_default or set(rows) == set(first_rows):
-            raise ValueError(
-                f"{first} and {who} have different indexes, so their rows may not match; align "
-                "them with .loc, or pass arrays"
-            )
-
-
 def known_classes(y: ArrayLike | None, task: Task, classes: ArrayLike | None) -> list[Any]:
     if task == "regression" or (y is None and classes is None):
         return []

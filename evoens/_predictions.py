@@ -4,14 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from evoens._checks import check_memory
 from evoens._compiled import summing_kernel
 from evoens._prediction_tables import (
     check_distinct,
-    check_row_order,
     float_type,
     is_table,
     known_classes,
@@ -32,7 +30,6 @@ def read_predictions(
 ) -> tuple[Array, list[Any] | None]:
     """The checked predictions, with the members along the first axis, and the members' names."""
     if isinstance(predictions, Mapping) or is_table(predictions):
-        check_row_order(predictions, y)
         values, found = read_models(predictions, known_classes(y, task, classes))
         names = found if names is None else names
     else:
@@ -46,23 +43,6 @@ def read_predictions(
     if task == "classification" and values.ndim == 2:
         _check_positive_class(values, names)
     return values, names
-
-
-def in_member_order(argument: str, values: Any, names: list[Any] | None) -> ArrayLike | None:
-    """Values that may be given by the members' names, as a dict or a Series."""
-    if isinstance(values, pd.Series) and names is not None:
-        numbered = values.index.equals(pd.RangeIndex(len(values)))
-        values = values if numbered and not values.index.isin(names).all() else values.to_dict()
-    if not isinstance(values, Mapping):
-        return values  # type: ignore[no-any-return]
-    if names is None:
-        raise ValueError(f"{argument} is given by name, and the members have none; pass names=")
-    missing = [name for name in names if name not in values]
-    if missing:
-        raise ValueError(
-            f"{argument} has no value for {missing[0]!r}; it has {list(values)!r:.200}"
-        )
-    return [values[name] for name in names]
 
 
 def check_members(predictions: Array, names: list[Any] | None = None) -> None:

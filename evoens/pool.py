@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from evoens._checks import check_amounts, check_memory, check_name, check_shares
 from evoens._compiled import kernel
+from evoens._indexes import bare_index, check_same_index, in_member_order
 from evoens._predictions import check_members as check_members
-from evoens._predictions import in_member_order, read_predictions
+from evoens._predictions import read_predictions
 from evoens._targets import check_classes
 from evoens._targets import check_several_classes as check_several_classes
 from evoens._targets import check_y as check_y
@@ -19,6 +21,7 @@ from evoens._targets import distinct_labels as distinct_labels
 from evoens._targets import encode as encode
 from evoens._types import Array, Model, Table, Task
 from evoens.models import Ensemble
+from evoens.models.members import voter_names
 
 __all__ = ["Pool"]
 
@@ -68,6 +71,7 @@ class Pool:
 
     names: list[Any] | None = None
     positive_only = False  # whether only the second of two classes' probabilities are stored
+    _index: Table = None  # of the pandas arguments, to which later ones are held
 
     def __init__(
         self,
@@ -83,6 +87,8 @@ class Pool:
     ) -> None:
         check_name("task", task, ("classification", "regression"))
         self.task = task
+        check_same_index(predictions=predictions, y=y, sample_weight=sample_weight)
+        self._index = bare_index(y, predictions, sample_weight)
         stored, self.names = read_predictions(predictions, y, task, classes, names)
         self._store(stored)
         n_members, n_rows = stored.shape[:2]
@@ -96,7 +102,7 @@ class Pool:
         self.sample_weight = (
             None if sample_weight is None else check_amounts("sample_weight", sample_weight, n_rows)
         )
-        costs = in_member_order("costs", costs, self.names)
+        costs = in_member_order("costs", costs, self.names, allow_others=True)
         self.costs = None if costs is None else check_amounts("costs", costs, n_members)
         weights = in_member_order("weights", weights, self.names)
         self.weights = check_shares("weights", weights, n_members)
@@ -127,7 +133,8 @@ class Pool:
         sample_weight : array of shape (rows,), optional
             The weight of each row in every score.
         costs : array of shape (members,), optional
-            What keeping each member costs; by default its tree nodes.
+            What keeping each member costs; by default its tree nodes. For a voting model it may
+            be a dict or a Series by name.
 
         Returns
         -------
@@ -144,6 +151,7 @@ class Pool:
         >>> Pool.from_estimator(forest, X[1::2], y[1::2])
         Pool(5 members, 75 rows, 3 classes)
         """
+        check_same_index(X=X, y=y, sample_weight=sample_weight)
         ensemble = Ensemble.from_estimator(estimator)
         predictions = ensemble.predictions(X)
         if classes is not None and ensemble.classes is not None:
@@ -152,6 +160,7 @@ class Pool:
                 wide = np.zeros((*predictions.shape[:2], len(classes)))
                 wide[..., encode(ensemble.classes, classes, "estimator")] = predictions
                 predictions = wide
+        costs = in_member_order("costs", costs, voter_names(estimator), allow_others=True)
         return cls(
             predictions,
             y,
@@ -170,7 +179,9 @@ class Pool:
         return f"Pool({len(self)} members, {self.n_rows} rows, {kind})"
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_prepared": {}}
+        state: dict[str, object] = vars(self) | {"_prepared": {}}
+        state.pop("_index", None)  # it would tie a pickle to one version of pandas
+        return state
 
     def __copy__(self) -> Self:
         pool = object.__new__(type(self))
@@ -249,7 +260,7 @@ class Pool:
         ndarray of shape (rows, classes), or (rows,) in regression
             The ensemble's prediction.
         """
-        shares = self.weights if weights is None else check_shares("weights", weights, len(self))
+        shares = self.weights if weights is None else member_shares(self, weights)
         stored = self.stored
         total = np.zeros(stored.shape[1:])
         for i in np.flatnonzero(shares):
@@ -269,6 +280,8 @@ class Pool:
         Pool
             Those members, with their names, costs and weights, on the same rows.
         """
+        if np.asarray(members).dtype == bool:
+            members = in_member_order("members", members, self.names)
         kept = np.arange(len(self))[np.asarray(members) if np.size(members) else slice(0)]
         if kept.ndim != 1 or not kept.size:
             raise ValueError("members must select at least one member, as a list or a mask")
@@ -292,11 +305,14 @@ class Pool:
         Pool
             The same members and classes on those rows.
         """
+        if np.asarray(rows).dtype == bool:
+            check_same_index(pool=self._index, rows=rows)
         kept = np.arange(self.n_rows)[np.asarray(rows) if np.size(rows) else slice(0)]
         if kept.ndim != 1 or not kept.size:
             raise ValueError("rows must select at least one row, as a list or a mask")
         pool = copy.copy(self)
         pool._store(self.stored.take(kept, axis=1))
+        pool._index = None if self._index is None else self._index.iloc[kept]
         vars(pool).pop("row_shares", None)
         for name in "y", "_targets", "sample_weight":
             values = getattr(self, name)
@@ -321,6 +337,9 @@ class Pool:
         Pool
             On the rows that some member has not seen, ``unseen.any(axis=0)``.
         """
+        if isinstance(unseen, pd.DataFrame):
+            check_same_index(pool=self._index, unseen=unseen.T)
+            unseen = in_member_order("unseen", unseen.T, self.names).T
         mask = np.asarray(unseen)
         if mask.dtype != bool or mask.shape != self.stored.shape[:2]:
             raise ValueError(f"unseen must be booleans of shape {self.stored.shape[:2]}")
@@ -369,6 +388,11 @@ def check_pool(pool: object) -> None:
             f"pool must be a Pool, got {type(pool).__name__}; make one with "
             "Pool.from_estimator(model, X, y) or Pool(predictions, y)"
         )
+
+
+def member_shares(pool: Pool, weights: ArrayLike | None) -> Array:
+    """Weights for a pool's members, in order or by name, scaled to sum to 1; equal for None."""
+    return check_shares("weights", in_member_order("weights", weights, pool.names), len(pool))
 
 
 def read_only(array: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evoens._indexes import in_member_order
 from evoens._types import Array
 from evoens.measures.constraints import Constraints
 from evoens.measures.objectives import Objective, Objectives, check_objectives
@@ -176,7 +177,9 @@ class Problem(ABC):
             `Product` of such spaces. A `Subset` then holds the members with weight, and a `Box`
             the weights, scaled so that the largest meets its upper bound.
         """
-        return self._encode_in(space_of(self), np.asarray(weights))
+        names = getattr(getattr(self, "pool", None), "names", None)
+        ordered = in_member_order("weights", weights, names)
+        return self._encode_in(space_of(self), np.asarray(ordered))
 
     def _encode_in(self, space: Space | None, weights: Array) -> Array:
         if isinstance(space, Product):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
 from evoens._checks import check_count, check_memory
+from evoens._indexes import check_same_index
 from evoens._types import Array, Model, Table, Task
 from evoens.measures import LOSSES, MEASURES
 from evoens.measures.constraints import Constraints
@@ -121,6 +122,8 @@ class PatternSelection(BuiltInProblem):
 
         classes = None if task == "regression" else np.unique(y)
         rows, targets = (X, y) if scored_on is None else scored_on
+        if scored_on is not None:
+            check_same_index(X=rows, y=targets)
         self._rows = self._grower.prepare(rows)
         n_rows = self._rows.shape[compiled]
         blank = (

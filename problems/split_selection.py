@@ -13,11 +13,13 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 
 from evoens._checks import check_count, check_name, check_shares, make_rng
+from evoens._indexes import check_same_index
 from evoens._types import Array, Model, Seed, Table, Task
 from evoens.measures.constraints import Constraints, check_constraints
 from evoens.measures.foreign import as_number
 from evoens.measures.metrics import Metric, check_metric, is_metric_name
 from evoens.measures.objectives import Objective, Objectives, check_objectives
+from evoens.models.ensemble import check_names
 from evoens.models.tree_sum import TreeSum
 from evoens.pool import check_y, distinct_labels, read_only
 from evoens.problems.split_selection_base import BinnedSplitSelection
@@ -261,6 +263,8 @@ class SplitSelection(BinnedSplitSelection):
         return float(np.average(squares.sum(axis=1), weights=self._weights))
 
     def _read(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        check_same_index(X=X, y=y, sample_weight=sample_weight)
+        check_names(X, self._names)
         matrix = check_array(X, dtype=float, ensure_all_finite="allow-nan", input_name="X")
         shares = check_shares("sample_weight", sample_weight, len(matrix))
         kept = shares > 0

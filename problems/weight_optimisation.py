@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 
 from evoens._checks import check_count
+from evoens._indexes import in_member_order
 from evoens._ties import ROUNDING
 from evoens._types import Array
 from evoens.measures.constraints import Constraints
@@ -129,6 +130,7 @@ class WeightOptimisation(PoolProblem):
             weight that is too small to matter.
         """
         assert isinstance(self.space, Logits | SparseWeights)
+        weights = in_member_order("weights", weights, self.pool.names)
         return self.space.genes(np.asarray(weights, dtype=float))
 
     def _make_space(self) -> Logits | SparseWeights:
@@ -257,6 +259,7 @@ class ROCOptimisation(PoolProblem):
         ndarray
             The genomes.
         """
+        weights = in_member_order("weights", weights, self.pool.names)
         genes = Logits.genes(np.asarray(weights, dtype=float))
         threshold_gene = np.zeros((*genes.shape[:-1], int(self.threshold is None)))
         return np.concatenate([genes, threshold_gene], axis=-1)

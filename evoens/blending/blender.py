@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from evoens._checks import check_count, make_rng
+from evoens._indexes import check_same_index
 from evoens._types import Array, Seed, Table, Task
 from evoens.blending.climbing import Limits
 from evoens.blending.leaks import doubts
@@ -110,6 +111,7 @@ def blend(
     check_count("evaluations", evaluations, least=0)
     if y is None:
         raise ValueError("blend needs the true values, y")
+    check_same_index(predictions=predictions, y=y, sample_weight=sample_weight, groups=groups)
     task = task or (None if metric is None else check_metric(metric).task)
     pool = make_pool(
         predictions, y, task, classes=classes, sample_weight=sample_weight, costs=costs

@@ -11,10 +11,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from evoens._checks import check_name, check_positive
+from evoens._indexes import check_same_index
 from evoens._types import Array, Table, Task
 from evoens.datasets.cells import MAX_CLASSES, Cells, find, frame_of
 from evoens.datasets.dialect import option, some
-from evoens.datasets.parts import read_split
+from evoens.datasets.parts import masks_of, read_split
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,6 +69,7 @@ class Dataset:
 
     def __post_init__(self) -> None:
         check_name("task", self.task, get_args(Task))
+        check_same_index(X=self.X, y=self.y, groups=self.groups, time=self.time, split=self.split)
         for name, values in {"y": self.y, "groups": self.groups, "time": self.time}.items():
             if values is not None and np.shape(values) != (len(self.X),):
                 raise ValueError(f"{name} must have shape ({len(self.X)},), got {np.shape(values)}")
@@ -123,6 +125,7 @@ class Dataset:
         Dataset
             The checked data.
         """
+        check_same_index(X=X, y=y, groups=groups, time=time, split=masks_of(split))
         X = X.toarray() if hasattr(X, "toarray") else X
         if np.ndim(X) != 2:
             raise ValueError(f"X must have two dimensions, got {np.ndim(X)}")
@@ -183,6 +186,9 @@ class Dataset:
         """
         from evoens.pool import Pool  # it imports numba, which reading a file does not need
 
+        check_same_index(
+            predictions=predictions, y=y, groups=groups, time=time, split=masks_of(split)
+        )
         pool = Pool(predictions, y, task=task, costs=costs)
         return cls(
             name,

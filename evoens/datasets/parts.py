@@ -44,6 +44,13 @@ def read_split(split: Any, n_rows: int, has_training: bool) -> Array:
     return parts.astype(str)
 
 
+def masks_of(split: Any) -> Any:
+    """The split without its lists of row numbers, which have no entry for each row."""
+    if not isinstance(split, Mapping):
+        return split
+    return {word: rows for word, rows in split.items() if np.asarray(rows).dtype == bool}
+
+
 def _part(word: object) -> str:
     if (part := _PART_OF.get(str(word).strip().lower())) is None:
         raise ValueError(f"split: {str(word)!r:.40} is none of training, validation and test")

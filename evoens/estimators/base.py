@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evoens._checks import check_amounts
 from evoens._types import Array, Model, Table
+from evoens.estimators.scoring import CheckedScore
 from evoens.models import Ensemble
 from evoens.shrinking.labels import check_classes, check_one_label_type
 from evoens.shrinking.wrappers import Wrapping
@@ -71,7 +72,7 @@ class EnsembleEstimator(BaseEstimator):
         return self._wrapping.transform(X)
 
 
-class EnsembleClassifier(ClassifierMixin, EnsembleEstimator):
+class EnsembleClassifier(CheckedScore, ClassifierMixin, EnsembleEstimator):
     def predict_proba(self, X: Table) -> Array:
         """Predict the probability of each class for each row.
 

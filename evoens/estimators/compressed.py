@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from evoens._types import Array, Table, Task
 from evoens.estimators.compressed_base import CompressedEstimator
+from evoens.estimators.scoring import CheckedScore
 from evoens.shrinking.large_model import decide
 
 _SHARED_DOCSTRING = """
@@ -84,7 +85,7 @@ _SHARED_DOCSTRING = """
     """
 
 
-class CompressedClassifier(ClassifierMixin, CompressedEstimator):
+class CompressedClassifier(CheckedScore, ClassifierMixin, CompressedEstimator):
     __doc__ = "A classifier of a few leaves that predicts like a large one." + (
         _SHARED_DOCSTRING.format(
             name="CompressedClassifier",
@@ -133,7 +134,7 @@ class CompressedClassifier(ClassifierMixin, CompressedEstimator):
         return self.classes_.take(decisions)
 
 
-class CompressedRegressor(RegressorMixin, CompressedEstimator):
+class CompressedRegressor(CheckedScore, RegressorMixin, CompressedEstimator):
     __doc__ = "A regressor of a few leaves that predicts like a large one." + (
         _SHARED_DOCSTRING.format(
             name="CompressedRegressor", metric="squared", loader="load_diabetes", attributes=""

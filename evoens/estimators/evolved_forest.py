@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags, get_tags
 
 from evoens._checks import check_count, check_positive, draw_seed, make_rng
+from evoens._indexes import check_same_index
 from evoens._types import Array, Model, Seed, Table
 from evoens.estimators.base import EnsembleClassifier
 from evoens.estimators.impurity_forest import ImpurityForestClassifier
@@ -121,6 +122,7 @@ class EvolvedForestClassifier(EnsembleClassifier):
         self
             The fitted estimator.
         """
+        check_same_index(X=X, y=y, sample_weight=sample_weight, groups=groups)
         X, y, weight = self._training_rows(X, y, sample_weight)
         classes, codes = np.unique(y), check_groups(groups, len(y))
         if weight is not None:

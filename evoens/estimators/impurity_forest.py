@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from evoens._checks import check_count, check_memory, check_name, check_positive, make_rng
+from evoens._indexes import check_same_index
 from evoens._types import Seed, Table
 from evoens.estimators.base import EnsembleClassifier
 from evoens.trees.impurities import Impurity, ImpurityLike
@@ -114,6 +115,7 @@ class ImpurityForestClassifier(EnsembleClassifier):
         self
             The fitted estimator.
         """
+        check_same_index(X=X, y=y, sample_weight=sample_weight)
         X, y, weight = self._training_rows(X, y, sample_weight)
         rng, n_trees = make_rng(self.random_state), check_count("n_estimators", self.n_estimators)
         check_memory(f"the samples of n_estimators={n_trees} trees", 12 * n_trees * len(y))

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from evoens._checks import check_name
 from evoens._types import Model, Seed, Table, Task
 from evoens.estimators.base import EnsembleClassifier, EnsembleEstimator
+from evoens.estimators.scoring import CheckedScore
 from evoens.estimators.wrapping import LEFT_OUT, LargeModelWrapper
 from evoens.measures.losses import LossLike
 from evoens.measures.metrics import MetricLike
@@ -226,7 +227,8 @@ _DESCRIPTION = """
     rows : {"training", "held_out"}, default="training"
         What `fit` is given: the rows that a fitted `estimator` learnt from, in order, or others.
     costs : array-like of shape (members,), optional
-        What each member costs; by default its tree nodes.
+        What each member costs; by default its tree nodes. For a voting model it may be a dict or a
+        Series by name.
     random_state : int, RandomState or Generator, optional
         The seed of all draws, and of an unfitted `estimator` that has none.
 
@@ -268,7 +270,7 @@ class PrunedEnsembleClassifier(EnsembleClassifier, _PrunedEnsemble):
     _forest = RandomForestClassifier
 
 
-class PrunedEnsembleRegressor(RegressorMixin, _PrunedEnsemble):
+class PrunedEnsembleRegressor(CheckedScore, RegressorMixin, _PrunedEnsemble):
     __doc__ = f"""A few members of a regression ensemble, chosen and refitted to predict like it.
 {_DESCRIPTION}
     See Also

@@ -20,6 +20,7 @@ from evoens._checks import (
     draw_seed,
     make_rng,
 )
+from evoens._indexes import check_same_index, in_member_order
 from evoens._types import Array, Model, Seed, Table, Task
 from evoens.measures.losses import Loss
 from evoens.models.members import take_rows
@@ -124,6 +125,7 @@ def bias_variance_diversity(
     loss, repeats = _check_loss(loss, task), check_count("repeats", repeats, least=2)
     check_positive("test_share", test_share, most=0.99)
     check_positive("train_share", train_share, most=1)
+    check_same_index(X=X, y=y, groups=groups)
     rng, y = make_rng(random_state), np.asarray(y)
     labels = None if groups is None else np.asarray(groups)
     if y.shape != np.shape(X)[:1] or (labels is not None and labels.shape != y.shape):
@@ -213,6 +215,9 @@ def decompose_predictions(
             "predictions must have shape (repeats, members, rows) or "
             f"(repeats, members, rows, classes), got {repeated.shape}"
         )
+    if isinstance(predictions, list | tuple):
+        check_same_index(y=y, **{f"repeat {i}, member": own for i, own in enumerate(predictions)})
+    weights = in_member_order("weights", weights, None)
     shape = repeated.shape[:2]
     if weights is not None and np.shape(weights) not in (shape, shape[1:]):
         raise ValueError(f"weights must have shape {shape[1:]} or {shape}, got {np.shape(weights)}")

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import entr
 
-from evoens._checks import check_name, check_shares, look_up
+from evoens._checks import check_name, look_up
 from evoens._types import Array, Direction
 from evoens.measures import kernels, pairs
 from evoens.measures.pairs import ratio
-from evoens.pool import Pool, check_pool
+from evoens.pool import Pool, check_pool, member_shares
 
 OfWeights: TypeAlias = Callable[[Array], Array]  # (n, members) weights to n values
 DISTANCES = ("nvi", "label_disagreement")
@@ -55,7 +55,7 @@ def diversity(pool: Pool, measure: str, weights: ArrayLike | None = None) -> flo
     0.25
     """
     values = check_measure(pool, measure).bind(pool)
-    return float(values(check_shares("weights", weights, len(pool))[None])[0])
+    return float(values(member_shares(pool, weights)[None])[0])
 
 
 def pairwise(pool: Pool, measure: str) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evoens._checks import check_shares, look_up
+from evoens._indexes import in_member_order
 from evoens._types import Array
 from evoens.measures.constraints import Constraints, check_constraints
 from evoens.measures.diversities import check_measure
@@ -72,6 +73,7 @@ def score(
            [0. , 2. ]])
     """
     check_pool(pool)
+    weights = in_member_order("weights", weights, pool.names)
     given = np.asarray(pool.weights if weights is None else weights)
     rows, is_batch = np.atleast_2d(given), given.ndim == 2
     evaluator = ObjectiveEvaluator(pool, objectives, loss, reused=is_batch, constraints=constraints)

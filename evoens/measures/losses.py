@@ -7,13 +7,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evoens._checks import check_name, check_positive, check_shares
+from evoens._checks import check_name, check_positive
 from evoens._ties import tied
 from evoens._types import Array, Task
 from evoens.measures.catalogue import LOSSES
 from evoens.measures.metrics import Metric, MetricLike, bind_to_pool, check_metric
 from evoens.measures.scorers import MappedScorer, Scorer
-from evoens.pool import Pool, check_pool
+from evoens.pool import Pool, check_pool, member_shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ def decompose(pool: Pool, loss: LossLike = None, weights: ArrayLike | None = Non
     """
     check_pool(pool)
     scorer = make_scorer(pool, check_ambiguity(check_loss(loss, pool.task)), reused=False)
-    shares = pool.weights if weights is None else check_shares("weights", weights, len(pool))
+    shares = pool.weights if weights is None else member_shares(pool, weights)
     error, member_error = scorer.errors(shares[None]), shares[None] @ scorer.member_errors
     return Decomposition(error.item(), member_error.item(), ambiguity(member_error, error).item())
 

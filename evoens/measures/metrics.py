@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from evoens._checks import check_name
+from evoens._indexes import check_same_index
 from evoens._types import Array, Direction, Task
 from evoens.measures import foreign
 from evoens.measures.catalogue import ALIASES, DEFINITIONS, Definition, Measure
@@ -300,6 +301,7 @@ class BoundMetric:
         return widen(values) if self._rows.n_classes and values.ndim == 1 else values
 
     def _check(self, prediction: ArrayLike) -> Array:
+        check_same_index(y_true=self._rows._index, prediction=prediction)
         values = np.asarray(prediction)
         if self._reads_labels and values.ndim == 1:
             values = as_probabilities(values, np.asarray(self._rows.classes))
@@ -371,13 +373,14 @@ def _rows(
     y_true: ArrayLike, task: Task, sample_weight: ArrayLike | None, classes: ArrayLike | None
 ) -> Pool:
     """A pool that holds these rows, with one member that is never read."""
+    check_same_index(y_true=y_true, sample_weight=sample_weight)
     y = check_y(y_true, len(np.atleast_1d(y_true)), task)
     if not len(y):
         raise ValueError("y_true has no rows")
     if task == "regression":
-        return Pool(np.zeros((1, len(y))), y, task=task, sample_weight=sample_weight)
+        return Pool(np.zeros((1, len(y))), y_true, task=task, sample_weight=sample_weight)
     labels = distinct_labels(y) if classes is None else np.asarray(classes)
     if len(labels) < 2:
         raise ValueError("y_true has a single class; name them all with classes=")
     uniform = np.full((1, len(y), len(labels)), 1 / len(labels))
-    return Pool(uniform, y, classes=labels, sample_weight=sample_weight)
+    return Pool(uniform, y_true, classes=labels, sample_weight=sample_weight)

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from evoens._checks import check_memory, check_shares
+from evoens._indexes import in_member_order
 from evoens._types import Array, Model, Table, Task
 from evoens.models.exporting import Schema, export_members, export_trees
 from evoens.models.members import (
@@ -150,7 +151,7 @@ class Ensemble:
         Ensemble
             A new ensemble, which shares the kept models.
         """
-        shares = check_shares("weights", weights, len(self))
+        shares = check_shares("weights", in_member_order("weights", weights, None), len(self))
         kept = np.flatnonzero(shares).tolist()
         return replace(self, members=[self.members[i] for i in kept], weights=shares[kept])
 

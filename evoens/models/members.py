@@ -146,6 +146,14 @@ def read_ensemble(model: Model) -> tuple[list[Member], Array | None, Array | Non
     return members, model.classes_, weights
 
 
+def voter_names(model: Model) -> list[str] | None:
+    """The names of a voting model's members. Those of other ensembles have none."""
+    model = unwrap_frozen(model)
+    if not isinstance(model, VOTING):
+        return None
+    return [name for name, inner in model.estimators if inner != "drop"]
+
+
 def check_poolable(model: Model) -> None:
     """Refuse a model whose members cannot be read, with the reason and what to use instead."""
     if isinstance(model, FORESTS + BAGGING + VOTING + ADABOOST):

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import auc, roc_curve
 
 from evoens._checks import check_shares
+from evoens._indexes import check_same_index, in_member_order
 from evoens._types import Array
 from evoens.measures import decompose, member_errors, pairwise, score, truth_distances
 from evoens.measures.losses import LossLike
 from evoens.plots.drawing import axes, legend, plain
-from evoens.pool import Pool, check_pool
+from evoens.pool import Pool, check_pool, member_shares
 from evoens.pruners import pruning_path, qp_weights
 
 LINES = ("-", "--", ":", "-.")
@@ -94,7 +95,7 @@ def plot_members(
     """
     errors = member_errors(pool, loss)
     ambiguities = pool.weights * (errors - decompose(pool, loss).error)
-    kept = _kept(weights, len(pool))
+    kept = _kept(pool, weights)
     ax = axes(ax)
     _cloud(ax, ambiguities, errors, kept, "kept")
     ax.set(xlabel="member's ambiguity", ylabel="member's error")
@@ -122,7 +123,7 @@ def plot_kappa_error(
     """
     kappa, errors = pairwise(pool, "kappa"), member_errors(pool, "zero_one")
     i, j = np.triu_indices(len(pool), 1)
-    kept = _kept(weights, len(pool))
+    kept = _kept(pool, weights)
     ax = axes(ax)
     _cloud(ax, kappa[i, j], (errors[i] + errors[j]) / 2, kept[i] & kept[j], "both kept")
     ax.set(xlabel="kappa", ylabel="mean error of the pair")
@@ -163,7 +164,9 @@ def plot_map(
     if isinstance(pool, Pool):
         to_truth = None if pool.y is None else truth_distances(pool, distance)
         distances = pairwise(pool, distance)
+        weights = in_member_order("weights", weights, pool.names)
     else:
+        check_same_index(distances=pool, to_truth=to_truth, weights=weights)
         distances = np.asarray(pool, dtype=float)
     n = len(distances)
     if distances.shape != (n, n) or not np.isfinite(distances).all():
@@ -234,8 +237,8 @@ def plot_roc(
     return ax
 
 
-def _kept(weights: ArrayLike | None, n: int) -> Array:
-    return np.zeros(n, dtype=bool) if weights is None else check_shares("weights", weights, n) > 0
+def _kept(pool: Pool, weights: ArrayLike | None) -> Array:
+    return np.zeros(len(pool), dtype=bool) if weights is None else member_shares(pool, weights) > 0
 
 
 def _cloud(ax: Axes, x: Array, y: Array, marked: Array, label: str) -> None:

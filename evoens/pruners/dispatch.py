@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evoens._checks import check_amounts, check_count, check_shares, make_rng
+from evoens._indexes import in_member_order
 from evoens._ties import ROUNDING
 from evoens._types import Array, Seed
 from evoens.measures.losses import LossLike, check_ambiguity, check_loss
@@ -165,7 +166,9 @@ def _own_method(function: Pruner) -> Method:
 
     def on_read_only_pool(pool: Pool, *arguments: object, **options: object) -> ArrayLike:
         try:
-            return function(pool.read_only(), *arguments, **options)
+            weights = function(pool.read_only(), *arguments, **options)
+            ordered: ArrayLike = in_member_order("the method's answer", weights, pool.names)
+            return ordered
         except ValueError as error:
             if "read-only" not in str(error):
                 raise

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from evoens._checks import check_name, check_positive
 from evoens._compiled import kernel
+from evoens._indexes import check_same_index
 from evoens._types import Array
 from evoens.measures.diversities import DISTANCES, pairwise, truth_distances
 from evoens.measures.scorers import check_pairs
@@ -62,6 +63,7 @@ def qp_weights(distances: ArrayLike, to_truth: ArrayLike | None = None, k: float
     >>> qp_weights([[0, 1], [1, 0]], to_truth=[0, 1]).round(3)
     array([0.75, 0.25])
     """
+    check_same_index(distances=distances, to_truth=to_truth)
     check_pairs(len(np.atleast_1d(distances)), _MATRICES)
     D = np.array(distances, dtype=float, order="C")
     if (

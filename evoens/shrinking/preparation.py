@@ -13,11 +13,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_consistent_length
 
 from evoens._checks import check_amounts, draw_seed, unseeded
+from evoens._indexes import check_same_index
 from evoens._types import Array, Model, Table, Task
 from evoens.measures import Metric
 from evoens.models import Ensemble
 from evoens.models.bags import class_weights, fitted_weights
-from evoens.models.members import check_poolable, take_rows, unwrap_frozen
+from evoens.models.members import check_poolable, take_rows, unwrap_frozen, voter_names
 from evoens.pool import check_several_classes, encode
 from evoens.shrinking.fitting import has_been_fitted
 from evoens.shrinking.holding_out import check_groups, hold_out
@@ -49,11 +50,13 @@ class Prepared(NamedTuple):
     validation: Validation
     stand_in: Validation | None
     predicts_labels: bool
+    member_names: list[str] | None
 
 
 def check_rows(
     X: Table, y: ArrayLike, task: Task, sample_weight: ArrayLike | None, groups: ArrayLike | None
 ) -> Rows:
+    check_same_index(X=X, y=y, sample_weight=sample_weight, groups=groups)
     target = check_target(y, task)
     check_consistent_length(X, target)
     n_rows = len(target)
@@ -111,7 +114,7 @@ def prepare(
     stand_in = None
     if needs_stand_in and divisible and predicts_labels:  # or a copy would be another model
         stand_in = _stand_in(model, validation, rows, held, rng)
-    return Prepared(validation, stand_in, predicts_labels)
+    return Prepared(validation, stand_in, predicts_labels, voter_names(model))
 
 
 def _will_have_bags(unfitted: Model) -> bool:

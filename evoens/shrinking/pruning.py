@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from evoens._checks import check_amounts, check_count, check_name, check_switch, make_rng
+from evoens._indexes import in_member_order
 from evoens._types import Model, Seed, Table, Task
 from evoens.measures.losses import LossLike
 from evoens.measures.metrics import MetricLike, check_metric
@@ -72,7 +73,7 @@ def make_shrinker(
     if settings.metric is not None and not by_fidelity:
         metric = check_metric(settings.metric, rows.task)
     held_out = settings.rows == "held_out"
-    validation, stand_in, predicts_labels = prepare(
+    validation, stand_in, predicts_labels, names = prepare(
         settings.estimator, rows, metric, held_out, scores_decide, rng
     )
     if scores_decide and not by_fidelity and not (stand_in or validation).labels_can_judge():
@@ -94,7 +95,8 @@ def make_shrinker(
     whole, in_use = validation.whole, validation.in_use
     costs = whole.costs
     if settings.costs is not None:
-        costs = check_amounts("costs", settings.costs, len(in_use))[in_use]
+        ordered = in_member_order("costs", settings.costs, names, allow_others=True)
+        costs = check_amounts("costs", ordered, len(in_use))[in_use]
     if unlabelled is not None:
         unlabelled = whole.prepare(validation.wrapping.transform(unlabelled))
     recipe = Recipe(

@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_consistent_length
 
 from evoens._checks import check_amounts
+from evoens._indexes import check_same_index
 from evoens._types import Array, Model, Table, Task
 from evoens.models.export_formats import DEFAULT_NAME, serialise
 from evoens.models.members import take_rows
@@ -36,6 +37,7 @@ class Rows(NamedTuple):
         groups: ArrayLike | None,
         task: Task,
     ) -> Self:
+        check_same_index(X=X, y=y, sample_weight=sample_weight, groups=groups)
         targets = None if y is None else check_target(y, task)
         X = X if hasattr(X, "shape") else as_table(X)
         check_consistent_length(X, targets)

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from evoens._checks import check_amounts, unseeded
+from evoens._indexes import check_same_index
 from evoens._types import Array, Model, Table, Task
 from evoens.models import Ensemble
 from evoens.models.members import count_nodes, take_rows
@@ -37,6 +38,7 @@ class ForeignGrower:
             raise ValueError(f"learner {type(learner).__name__} does not take sample_weight")
         self.learner, self.task, self.n_jobs = clone(learner), task, n_jobs
         self.X = self.prepare(X)
+        check_same_index(X=X, y=y, sample_weight=sample_weight)
         self.y = check_y(y, self.X.shape[0], task)
         self.sample_weight = (
             None

@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from evoens._checks import check_amounts, check_count, check_memory, check_name, check_positive
+from evoens._indexes import check_same_index
 from evoens._types import Array, Model, Table, Task
 from evoens.models import Ensemble
 from evoens.models.ensemble import check_names
@@ -108,6 +109,7 @@ class Grower:
         n_jobs: int | None = None,
     ) -> None:
         check_name("task", task, ("classification", "regression"))
+        check_same_index(X=X, y=y, sample_weight=sample_weight)
         columns = _columns(X)
         n_features, n_rows = columns.shape
         y = check_y(y, n_rows, task)
