@@ -9,9 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from evoens._types import Array, Table
+from evoens.models.categories import codes_of
 from evoens.models.tree_sum import LEAF, TreeSum
-
-UNSEEN = -1  # the code of a category that a model does not list
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +80,7 @@ def encode(X: Table, columns: Sequence[int], categories: Mapping[int, tuple[Any,
     for place, column in enumerate(columns):
         values = column_of(X, column)
         known = categories.get(column)
-        matrix[:, place] = numbers_of(values) if known is None else _codes(values, known)
+        matrix[:, place] = numbers_of(values) if known is None else codes_of(values, known)
     return matrix
 
 
@@ -100,19 +99,6 @@ def numbers_of(values: pd.Series) -> Array:
         return np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
     except (TypeError, ValueError) as error:
         raise type(error)(f"column {values.name!r} must hold numbers: {error}") from None
-
-
-def _codes(values: pd.Series, categories: tuple[Any, ...]) -> Array:
-    code_of = {category: code for code, category in enumerate(categories) if category is not None}
-    all_words = bool(code_of) and all(isinstance(value, str) for value in code_of)
-    if all_words and values.dtype.kind in "biuf" and values.notna().any():
-        raise ValueError(
-            f"column {values.name!r} holds numbers, but was fitted as text such as "
-            f"{next(iter(code_of))!r}"
-        )
-    places, distinct = pd.factorize(values)  # a missing value has place -1
-    codes: Array = np.array([*(code_of.get(value, UNSEEN) for value in distinct), np.nan])
-    return np.asarray(codes[places])
 
 
 def _by_place(

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from evoens._checks import check_memory
 from evoens._types import Array, Table
+from evoens.models.categories import kind_of
 from evoens.models.export_lightgbm import NEARLY_ZERO
 from evoens.models.table_model import TableModel, column_of, encode
 from evoens.models.tree_sum import LEAF, TreeSum, in_float32
@@ -196,6 +197,8 @@ def stacked(X: Table, more: Table) -> Table:
     first, second = as_table(X), as_table(more)
     if sparse.issparse(first):
         return type(first)(stack([first, second]))
+    if first.ndim == 2 and not sparse.issparse(second):
+        _check_same_kinds(first, second)
     if isinstance(first, np.ndarray):
         return np.concatenate([first, second.toarray() if sparse.issparse(second) else second])
     if isinstance(first, pd.Series):
@@ -208,6 +211,18 @@ def stacked(X: Table, more: Table) -> Table:
             listed = dtype.categories.append(pd.Index(new)) if new else dtype.categories
             both.isetitem(column, pd.Categorical(cells, listed, dtype.ordered))
     return as_kind(type(X), both)
+
+
+def _check_same_kinds(X: Table, unlabelled: Table) -> None:
+    """Together, 3 and "3" would be learnt as two categories."""
+    for column in range(X.shape[1]):
+        own, other = column_of(X, column), column_of(unlabelled, column)
+        if "O" in (own.dtype.kind, other.dtype.kind):
+            expected, given = kind_of(own.dropna()), kind_of(other.dropna())
+            if {expected, given} == {"numbers", "text"}:
+                raise ValueError(
+                    f"column {own.name!r} holds {given} in unlabelled, but {expected} in X"
+                )
 
 
 def names_of(X: Table) -> tuple[str, ...] | None:
