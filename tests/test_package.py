@@ -90,10 +90,10 @@ def test_only_intel_macs_are_held_to_the_last_numba_with_their_wheels(system, ma
 
 
 def test_nothing_asks_an_index_for_evoens():
-    for path in *SOURCES, *ROOT.glob("docs/*.md"), ROOT / "README.md", ROOT / "pyproject.toml":
-        assert not re.search(r"evoens\[|install [\"']?evoens[\"'`\n]", path.read_text("utf-8")), (
-            path
-        )
+    pages = *ROOT.glob("docs/*.md"), *ROOT.glob("docs/examples/*.py"), ROOT / "README.md"
+    for path in *SOURCES, *pages, ROOT / "pyproject.toml":
+        text = path.read_text("utf-8")
+        assert not re.search(r"evoens\[|install [\"']?evoens[\"'`\n]", text), path
 
 
 @pytest.fixture
@@ -156,18 +156,13 @@ for rows in range(20, 200, 7):
 
 @pytest.mark.skipif("NUMBA_BOUNDSCHECK" in os.environ, reason="this is that run")
 def test_the_kernels_tests_pass_with_bounds_checking(tmp_path):
-    files = [f"tests/test_{name}.py" for name in ("trees", "operators", "measures", "pruners")]
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-n0",
-        "-p",
-        "no:cacheprovider",
-        "-k",
-        "not TestEveryMethod",
-        *files,
+    names = "trees", "split_kernels", "operators", "measures", "pruners"
+    tests = [f"tests/test_{name}.py" for name in names] + [
+        "tests/test_metrics.py::test_auc_is_exact_however_the_probabilities_gather",
+        "tests/test_metrics.py::test_adding_and_removing_a_member_agree_with_scoring_afresh[roc_auc]",
     ]
+    options = "-n0", "-p", "no:cacheprovider", "-k", "not TestEveryMethod"
+    command = [sys.executable, "-m", "pytest", *options, *tests]
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     finished = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout

@@ -6,7 +6,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from evoens.trees import Impurity, TreeLearner
 from evoens.trees.learner import Grower
-from evoens.trees.leaves import refit_values, tied_leaves
+from evoens.trees.leaves import explained, refit_values, tied_leaves
 
 FORMULAS = [
     (Impurity(), lambda p: 2 * p * (1 - p)),
@@ -201,3 +201,13 @@ def test_refitted_leaves_solve_the_constrained_ridge_regression(outputs, bounds)
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_what_a_tree_explains_is_the_fall_in_a_ridge_regressions_loss():
+    rng = np.random.default_rng(0)
+    leaves, residuals = rng.integers(5, size=(3, 40), dtype=np.uint32), rng.normal(size=(40, 2))
+    for own, gain in zip(leaves, explained(leaves, residuals, 2.0), strict=True):
+        design = np.eye(5)[own]
+        values = np.linalg.solve(design.T @ design + 2 * np.eye(5), design.T @ residuals)
+        left = np.square(residuals - design @ values).sum() + 2 * np.square(values).sum()
+        assert gain == approx(np.square(residuals).sum() - left)
