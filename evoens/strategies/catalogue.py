@@ -89,7 +89,7 @@ STRATEGIES = {
         needs=_REALS,
     ),
     "map_elites": NamedStrategy(
-        MAPElites, "MAP-Elites: the best genome in each cell of a grid", needs="the extra 'ribs'"
+        MAPElites, "MAP-Elites: the best genome in each cell of a grid", needs="the package ribs"
     ),
     "random_search": NamedStrategy(RandomSearch, "Independent random genomes, as a yardstick"),
 }
