@@ -335,6 +335,16 @@ def test_check_strategy_judges_a_strategy_on_the_kind_of_genome_that_it_is_for(s
         check_strategy(Climber(step, overshoots=True), evaluations=30)
 
 
+def test_check_strategy_notices_steps_without_survivors():
+    class Silent:
+        def run(self, problem, budget, rng):
+            budget.evaluate(budget.first_genomes(budget.remaining, rng))
+            budget.report()
+
+    with pytest.raises(ValueError, match="does not report its survivors"):
+        check_strategy(Silent(), evaluations=30)
+
+
 def test_check_strategy_excuses_no_failure_on_the_users_own_problem():
     with pytest.raises(ValueError, match="must be of type bool"):
         check_strategy(Climber(ONE_KIND["reals"]), TreeSelection(POOL), evaluations=30)

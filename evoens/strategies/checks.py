@@ -81,9 +81,11 @@ def _faults(
     checked = CheckedProblem(problem)
     if result.evaluations != evaluations:
         yield f"spends {result.evaluations} evaluations of a budget of {evaluations}"
-    if not steps or (len(result.archive.genomes) and not len(result.genomes)):
+    # A strategy that keeps no elite may end with no feasible survivor.
+    last = next((each for each in (result, *reversed(steps)) if len(each.genomes)), None)
+    if not steps or (len(result.archive.genomes) and last is None):
         yield "does not report its survivors; call budget.report(genomes, values)"
-    if len(result.genomes) and not np.allclose(result.values, checked.evaluate(result.genomes)):
+    if last is not None and not np.allclose(last.values, checked.evaluate(last.genomes)):
         yield "reports values that are not those of its genomes, in their own signs"
     if not _same(result, search(problem, strategy, evaluations, random_state=seed)):
         yield "is not deterministic; draw from the rng given, and keep no state between runs"
@@ -91,10 +93,10 @@ def _faults(
     stopped = search(problem, strategy, evaluations, random_state=seed, callback=lambda _: True)
     if stopped.evaluations > steps[0].evaluations:
         yield "goes on after the callback has stopped it; loop while budget.remaining"
-    if len(result.genomes):
-        start = result.genomes[:1]
+    if last is not None:
+        start = last.genomes[:1]
         resumed = search(problem, strategy, 1, random_state=seed + 1, initial=start)
-        if not np.allclose(resumed.archive.values[:1].ravel().tolist() or np.nan, result.values[0]):
+        if not np.allclose(resumed.archive.values[:1].ravel().tolist() or np.nan, last.values[0]):
             yield "ignores the initial genomes; begin with budget.first_genomes(n, rng)"
 
 
