@@ -5,10 +5,12 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import evoens
 
@@ -18,6 +20,7 @@ LAYERS += ["pruners", "shrinking", "blending", "estimators", "datasets", "plots"
 LAYERS += ["reports", "cli"]
 # `evoens.studies` keeps its released names for reporting, and `run_study` writes a report.
 LOOKS_DOWN = Path("evoens/studies/_reporting.py")
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 SOURCES = [
     path
     for folder in ("evoens", "operators", "problems")
@@ -63,12 +66,62 @@ def test_importing_the_package_loads_no_library():
     assert python("import sys, evoens; print('numpy' in sys.modules)") == "False\n"
 
 
-def test_the_wheel_is_whole_and_works_with_nowhere_to_write(tmp_path):
-    source, site = tmp_path / "source", tmp_path / "site"
+def test_the_users_extras_choose_no_build_of_a_library_that_has_several():
+    extras = {name: set(listed) for name, listed in PROJECT["optional-dependencies"].items()}
+    assert extras["all"] == extras["dask"] | extras["models"] | extras["onnx"] | extras["ribs"]
+    assert extras["all"] <= extras["test"]
+    for requirement in *PROJECT["dependencies"], *extras["all"]:
+        assert not requirement.startswith(("xgboost", "onnxruntime"))
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "is_capped"),
+    [("darwin", "x86_64", True), ("darwin", "arm64", False), ("linux", "x86_64", False)],
+)
+def test_only_intel_macs_are_held_to_the_last_numba_with_their_wheels(system, machine, is_capped):
+    platform = {"sys_platform": system, "platform_machine": machine}
+    limits = [
+        each.specifier
+        for each in map(Requirement, PROJECT["dependencies"])
+        if each.name == "numba" and (each.marker is None or each.marker.evaluate(platform))
+    ]
+    assert all("0.62.1" in limit for limit in limits)
+    assert all("0.63" in limit for limit in limits) != is_capped
+
+
+def test_nothing_asks_an_index_for_evoens():
+    pages = *ROOT.glob("docs/*.md"), *ROOT.glob("docs/examples/*.py"), ROOT / "README.md"
+    for path in *SOURCES, *pages, ROOT / "pyproject.toml":
+        text = path.read_text("utf-8")
+        assert not re.search(r"evoens\[|install [\"']?evoens[\"'`\n]", text), path
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A clone as git makes it on Windows, where a link is a file that holds its target."""
+    source = tmp_path / "source"
     for path in [*SOURCES, *(ROOT / name for name in ("pyproject.toml", "README.md", "LICENSE"))]:
-        copy = source / path.relative_to(ROOT)  # without the links, as in a clone on Windows
+        copy = source / path.relative_to(ROOT)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, copy)
+    for name in "operators", "problems":
+        (source / "evoens" / name).write_text(f"../{name}")
+    return source
+
+
+def test_a_clone_without_links_imports_its_own_top_level_folders(source):
+    (source / "tests").mkdir()
+    code = """
+import importlib.util, evoens.operators.bits
+print(evoens.operators.bits.__file__, importlib.util.find_spec("evoens.problems").origin, sep="\\n")
+print(importlib.util.find_spec("evoens.tests"))
+"""
+    expected = [source / "operators" / "bits.py", source / "problems" / "__init__.py", None]
+    assert python(code, source).splitlines() == list(map(str, expected))
+
+
+def test_the_wheel_is_whole_and_works_with_nowhere_to_write(source, tmp_path):
+    site = tmp_path / "site"
     subprocess.run(
         [sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True
     )
@@ -103,18 +156,13 @@ for rows in range(20, 200, 7):
 
 @pytest.mark.skipif("NUMBA_BOUNDSCHECK" in os.environ, reason="this is that run")
 def test_the_kernels_tests_pass_with_bounds_checking(tmp_path):
-    files = [f"tests/test_{name}.py" for name in ("trees", "operators", "measures", "pruners")]
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-n0",
-        "-p",
-        "no:cacheprovider",
-        "-k",
-        "not TestEveryMethod",
-        *files,
+    names = "trees", "split_kernels", "operators", "measures", "pruners"
+    tests = [f"tests/test_{name}.py" for name in names] + [
+        "tests/test_metrics.py::test_auc_is_exact_however_the_probabilities_gather",
+        "tests/test_metrics.py::test_adding_and_removing_a_member_agree_with_scoring_afresh[roc_auc]",
     ]
+    options = "-n0", "-p", "no:cacheprovider", "-k", "not TestEveryMethod"
+    command = [sys.executable, "-m", "pytest", *options, *tests]
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     finished = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout

@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from evoens._types import Array, Table, Task
 from evoens.estimators.compressed_base import CompressedEstimator
+from evoens.estimators.scoring import CheckedScore
 from evoens.shrinking.large_model import decide
 
 _SHARED_DOCSTRING = """
@@ -24,7 +25,8 @@ _SHARED_DOCSTRING = """
         as is a LightGBM or XGBoost ``Booster``; `sklearn.clone` unfits it unless it is frozen. An
         unfitted one is cloned and fitted. By default a random forest.
     max_leaves : int, optional
-        The most leaves in all trees together.
+        The most leaves in all trees together, up to 100,000. From 2,048 on, the fit ends as soon
+        as more leaves no longer help.
     max_bytes : int, optional
         The largest size of the file that `export` writes in `format`.
     format : {{"onnx", "c", "lightgbm", "xgboost"}}, optional
@@ -83,7 +85,7 @@ _SHARED_DOCSTRING = """
     """
 
 
-class CompressedClassifier(ClassifierMixin, CompressedEstimator):
+class CompressedClassifier(CheckedScore, ClassifierMixin, CompressedEstimator):
     __doc__ = "A classifier of a few leaves that predicts like a large one." + (
         _SHARED_DOCSTRING.format(
             name="CompressedClassifier",
@@ -132,7 +134,7 @@ class CompressedClassifier(ClassifierMixin, CompressedEstimator):
         return self.classes_.take(decisions)
 
 
-class CompressedRegressor(RegressorMixin, CompressedEstimator):
+class CompressedRegressor(CheckedScore, RegressorMixin, CompressedEstimator):
     __doc__ = "A regressor of a few leaves that predicts like a large one." + (
         _SHARED_DOCSTRING.format(
             name="CompressedRegressor", metric="squared", loader="load_diabetes", attributes=""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evoens._checks import check_amounts, check_count, check_shares, make_rng
+from evoens._indexes import in_member_order
 from evoens._ties import ROUNDING
 from evoens._types import Array, Seed
 from evoens.measures.losses import LossLike, check_ambiguity, check_loss
@@ -22,6 +23,8 @@ from evoens.pruners.catalogue import METHODS, Method, check_method
 
 Pruner: TypeAlias = Callable[..., ArrayLike]
 Options: TypeAlias = dict[str, Any]
+
+_MOST_PICKS = 100_000  # a size above the pool's only adds picks, each a pass over the pool
 
 
 def prune(
@@ -70,7 +73,7 @@ def prune(
     """
     entry, options = prepare(pool, method, loss, options)
     if size is not None:
-        size = check_count("size", size, most=None if entry.with_replacement else len(pool))
+        size = check_count("size", size, most=_MOST_PICKS if entry.with_replacement else len(pool))
     if size is None and max_cost is None and entry.needs_size and "picks" not in options:
         raise ValueError(f"method {method!r} needs a size or a max_cost")
     return run_pruner(pool, method, entry, size, max_cost, make_rng(random_state), options)
@@ -175,7 +178,9 @@ def _own_method(function: Pruner) -> Method:
 
     def on_read_only_pool(pool: Pool, *arguments: object, **options: object) -> ArrayLike:
         try:
-            return function(pool.read_only(), *arguments, **options)
+            weights = function(pool.read_only(), *arguments, **options)
+            ordered: ArrayLike = in_member_order("the method's answer", weights, pool.names)
+            return ordered
         except ValueError as error:
             if "read-only" not in str(error):
                 raise

@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from evoens._checks import check_amounts, check_count, check_memory, check_name, check_positive
+from evoens._indexes import check_same_index
 from evoens._types import Array, Model, Table, Task
 from evoens.models import Ensemble
 from evoens.models.ensemble import check_names
@@ -108,6 +109,7 @@ class Grower:
         n_jobs: int | None = None,
     ) -> None:
         check_name("task", task, ("classification", "regression"))
+        check_same_index(X=X, y=y, sample_weight=sample_weight)
         columns = _columns(X)
         n_features, n_rows = columns.shape
         y = check_y(y, n_rows, task)
@@ -121,6 +123,7 @@ class Grower:
             positive = self.classes[-1] if learner.positive is None else learner.positive
             response[labels == encode(np.array([positive]), self.classes, "positive")] = 1
         weight = np.ones(n_rows) if sample_weight is None else sample_weight
+        depth = n_rows if learner.max_depth is None else learner.max_depth
         self.data = Rows(
             columns,
             np.argsort(columns, axis=1, kind="stable").astype(np.uint32),
@@ -128,8 +131,8 @@ class Grower:
             response,
             check_amounts("sample_weight", weight, n_rows),
             1 if self.classes is None else len(self.classes),
-            n_rows if learner.max_depth is None else check_count("max_depth", learner.max_depth),
-            check_count("min_samples_leaf", learner.min_samples_leaf),
+            min(check_count("max_depth", depth), n_rows),
+            min(check_count("min_samples_leaf", learner.min_samples_leaf), n_rows),
             _count_features(learner.max_features, n_features),
         )
         self._check_applies(self.impurity)
