@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from evoens._checks import check_memory
+from evoens._options import advice, option
 from evoens._targets import check_y, distinct_labels
 from evoens._types import Array, Table, Task
 
@@ -117,8 +118,8 @@ def _columns_for_two_classes(table: Table, classes: list[Any]) -> dict[Any, list
             family = [other for other in columns if str(other).startswith(f"{model}_")]
             if column == pair[0] and _sum_to_one(table, family):
                 raise ValueError(
-                    f"columns {family} are one model's classes, and y has only {classes}; "
-                    "name them all with classes="
+                    f"columns {family} are one model's classes, and y has only {classes}"
+                    + advice("; name them all with", "classes")
                 )
         groups[column] = [column]
     return groups
@@ -138,7 +139,7 @@ def _check_every_class(pairs: list[tuple[str, Any]], classes: list[Any]) -> None
                 raise ValueError(
                     f"y has {len(classes)} classes, so each model needs a column for each, named "
                     f"model_class, and there is no '{model}_{label_text(label)}'; for values, pass "
-                    "task='regression'"
+                    + option("task", "regression")
                 )
 
 
@@ -164,8 +165,8 @@ def _order(name: object, labels: Any, classes: list[Any]) -> list[Any]:
         return list(labels)
     if set(by_text) != set(map(label_text, classes)):
         raise ValueError(
-            f"model {name!r} has columns for {list(labels)}, and the classes are {classes}; "
-            "if y lacks a class, name them all with classes="
+            f"model {name!r} has columns for {list(labels)}, and the classes are {classes}"
+            + advice("; if y lacks a class, name them all with", "classes")
         )
     return [by_text[label_text(label)] for label in classes]
 

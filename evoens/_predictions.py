@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from evoens._checks import check_memory
 from evoens._compiled import summing_kernel
+from evoens._options import advice, option
 from evoens._prediction_tables import (
     check_distinct,
     check_row_order,
@@ -56,7 +57,9 @@ def in_member_order(argument: str, values: Any, names: list[Any] | None) -> Arra
     if not isinstance(values, Mapping):
         return values  # type: ignore[no-any-return]
     if names is None:
-        raise ValueError(f"{argument} is given by name, and the members have none; pass names=")
+        raise ValueError(
+            f"{argument} is given by name, and the members have none" + advice("; pass", "names")
+        )
     missing = [name for name in names if name not in values]
     if missing:
         raise ValueError(
@@ -102,7 +105,7 @@ def _check_positive_class(values: Array, names: list[Any] | None) -> None:
         if own.min() < -1e-9 or own.max() > 1 + 1e-6:
             raise ValueError(
                 f"the predictions of {_who(member, names)} are not probabilities, as they run from "
-                f"{own.min():g} to {own.max():g}; for values, pass task='regression'"
+                f"{own.min():g} to {own.max():g}; for values, pass {option('task', 'regression')}"
             )
     if len(values) > 1 and np.ptp(values[0]) and np.allclose(values.sum(axis=0), 1):
         raise ValueError(
@@ -123,7 +126,7 @@ def _check_names(names: Sequence[Any] | None, n_members: int) -> list[Any] | Non
 def _wrong_shape(values: Array, task: Task) -> ValueError:
     return ValueError(
         "predictions must have shape (members, rows, classes), or (members, rows) with two classes "
-        f"in y or with task='regression', got {values.shape} for {task}"
+        f"in y or with {option('task', 'regression')}, got {values.shape} for {task}"
     )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from evoens._options import advice, option
 from evoens._types import Array, Task
 
 
@@ -69,11 +70,11 @@ def check_classes(classes: ArrayLike | None, y: Array | None, n_classes: int) ->
     if len(labels) != n_classes:
         found = "a single class" if len(labels) == 1 else f"{len(labels)} classes"
         remedy = (
-            "if y lacks a class, name them all with classes="
+            advice("; if y lacks a class, name them all with", "classes")
             if len(labels) < n_classes
-            else "give the probabilities of every class, or pass task='regression'"
+            else f"; give the probabilities of every class, or pass {option('task', 'regression')}"
         )
-        raise ValueError(f"y has {found} and predictions has {n_classes}; {remedy}")
+        raise ValueError(f"y has {found} and predictions has {n_classes}{remedy}")
     return labels
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from evoens._checks import check_amounts, check_memory, check_name, check_shares
 from evoens._compiled import kernel
+from evoens._options import advice
 from evoens._predictions import check_members as check_members
 from evoens._predictions import in_member_order, read_predictions
 from evoens._targets import check_classes
@@ -91,7 +92,7 @@ class Pool:
         self._targets = self.y
         if task == "classification":
             self.classes = check_classes(classes, self.y, self.n_classes)
-            remedy = "; if it is a further class, list them all in classes="
+            remedy = advice("; if it is a further class, list them all in", "classes")
             self._targets = None if self.y is None else encode(self.y, self.classes, "y", remedy)
         self.sample_weight = (
             None if sample_weight is None else check_amounts("sample_weight", sample_weight, n_rows)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from evoens._checks import check_positive
+from evoens._options import option
 from evoens._ties import ROUNDING
 from evoens._types import Array
 from evoens.measures.constraints import Constraint, Constraints, check_constraints
@@ -113,10 +114,10 @@ def excess(pool: Pool, kept: Array, max_cost: float) -> Array:
 def affordable(pool: Pool, max_cost: float, least: int = 1) -> int:
     """The most members that `max_cost` can buy, which must be at least `least`."""
     totals = np.sort(check_costs(pool)).cumsum()
-    most = int(np.sum(totals <= check_positive("max_cost", max_cost) * (1 + ROUNDING)))
+    most = int(np.sum(totals <= check_positive(option("max_cost"), max_cost) * (1 + ROUNDING)))
     if most < least:
         raise ValueError(
-            f"max_cost {max_cost:g} is below {totals[least - 1]:g}, "
+            f"{option('max_cost')} {max_cost:g} is below {totals[least - 1]:g}, "
             f"the cost of the cheapest {least} member{'s' * (least > 1)}"
         )
     return most

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from evoens._checks import check_count, make_rng
+from evoens._options import option, options_of
 from evoens._types import Array, Seed, Table, Task
 from evoens.blending.climbing import Limits
 from evoens.blending.leaks import doubts
@@ -111,9 +112,10 @@ def blend(
     if y is None:
         raise ValueError("blend needs the true values, y")
     task = task or (None if metric is None else check_metric(metric).task)
-    pool = make_pool(
-        predictions, y, task, classes=classes, sample_weight=sample_weight, costs=costs
-    )
+    with options_of(blend):
+        pool = make_pool(
+            predictions, y, task, classes=classes, sample_weight=sample_weight, costs=costs
+        )
     default = "rmse" if pool.task == "regression" else "log_loss"
     checked = check_metric(default if metric is None else metric, pool.task)
     method = Method.of(pool, checked, _check_limits(pool, max_cost, max_models), evaluations)
@@ -147,7 +149,7 @@ def blend(
 def _check_limits(pool: Pool, max_cost: float | None, max_models: int | None) -> Limits:
     if max_cost is not None:
         if pool.costs is None:
-            raise ValueError("max_cost needs costs, one for each model")
+            raise ValueError(f"{option('max_cost')} needs {option('costs')}, one for each model")
         affordable(pool, max_cost)
     if max_models is not None:
         max_models = min(check_count("max_models", max_models), len(pool))

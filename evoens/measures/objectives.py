@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from evoens._checks import check_name
+from evoens._options import advice
 from evoens._types import Array, Direction
 from evoens.measures.diversities import MEASURES
 from evoens.measures.foreign import is_from_sklearn
@@ -156,7 +157,9 @@ def direction_of(measure: ObjectiveLike) -> Direction | None:
 
 def check_costs(pool: Pool) -> Array:
     if pool.costs is None:
-        raise ValueError("the pool has no costs, as its members are not all trees; pass costs=")
+        raise ValueError(
+            "the pool has no costs, as its members are not all trees" + advice("; pass", "costs")
+        )
     return pool.costs
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tqdm.auto import tqdm
 
 from evoens._checks import check_count, check_name
+from evoens._options import option
 from evoens.models.export_formats import FORMATS
 from evoens.shrinking.compression import leaf_budgets
 from evoens.shrinking.grower import Grower
@@ -92,7 +93,7 @@ def climb(grower: Grower, budget: Budget, n_classes: int, progress: bool) -> Ite
             return
         if fits is None:
             raise ValueError(
-                f"max_bytes={budget.max_bytes} cannot be met: the smallest "
+                f"{option('max_bytes', budget.max_bytes)} cannot be met: the smallest "
                 f"{budget.format or DEFAULT_FORMAT} file of this model takes {step.n_bytes} bytes"
             )
         too_large = step

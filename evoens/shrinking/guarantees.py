@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from evoens._options import option
 from evoens._types import Table
 from evoens.shrinking.column_coding import CategoryColumn, NumberColumn
 from evoens.shrinking.large_model import LargeModel
@@ -47,13 +48,13 @@ def check_directions(monotonic_cst: MonotonicCst, X: Table) -> dict[int, int]:
     for key, direction in given.items():
         column = names.index(key) if key in names else key
         if not isinstance(column, Integral) or not 0 <= int(column) < n_columns:
-            raise ValueError(f"monotonic_cst names {key!r}, which is no column of X")
+            raise ValueError(f"{option('monotonic_cst')} names {key!r}, which is no column of X")
         if direction not in (-1, 0, 1):
             raise ValueError(f"monotonic_cst must be 1, 0 or -1, got {direction!r} for {key!r}")
         if direction and int(column) in categories and not _is_ordered(table, int(column)):
             raise ValueError(
-                f"monotonic_cst constrains {key!r}, whose categories have no order; make it an "
-                "ordered pandas Categorical"
+                f"{option('monotonic_cst')} constrains {key!r}, whose categories have no order; "
+                "make it an ordered pandas Categorical"
             )
         directions[int(column)] = int(direction)
     return directions
@@ -100,7 +101,9 @@ def describe_columns(
     inherited: dict[int, int] = {}
     if large.family.couples_outputs:
         if any(given_directions.values()):
-            raise ValueError("monotonic_cst is for regression and for two classes, not for more")
+            raise ValueError(
+                f"{option('monotonic_cst')} is for regression and for two classes, not for more"
+            )
     elif declared or may_have_forgotten_constraints(large.final):
         inherited = prober.directions([i for i in usable if i not in categories or has_order(i)], 0)
     elif copies:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from evoens._options import option
 from evoens._types import Array, Model, Table
 from evoens.models.boosters import is_a
 from evoens.models.members import take_rows
@@ -88,7 +89,7 @@ def choose_reading(
         prepared = as_table(large.prepare(X))
         reading = _read_every_column(large, prepared, rows, large.predict_prepared)
         return reading._replace(preprocessing=copy.deepcopy(large.preprocessing), obstacle=obstacle)
-    need = "a file" if for_file else "monotonic_cst"
+    need = "a file" if for_file else option("monotonic_cst")
     message = f"This pipeline's preprocessing cannot go with {need}, as {obstacle}."
     if table.ndim != 2:
         raise ValueError(f"{message} Compress its last step on preprocessed rows")

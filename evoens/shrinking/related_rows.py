@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 
+from evoens._options import option
 from evoens._types import Array, Table, Task
 from evoens.shrinking.warning import warn
 
@@ -58,8 +59,8 @@ def find_related_rows(X: Table, targets: Array, task: Task) -> Array | None:
         warn(
             f"The {len(groups):,} rows look like {groups.max() + 1:,} groups of repeated or "
             "related rows, which would flatter any score on a random split, so each group is kept "
-            "together. Say which rows belong together with fit(..., groups=), or that none do "
-            "with groups=np.arange(len(y))."
+            f"together. Say which rows belong together with {option('groups', ...)}; if none do, "
+            "give each row a group of its own."
         )
     return groups
 

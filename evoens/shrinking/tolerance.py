@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from evoens._options import option
 from evoens._types import Array
 from evoens.measures import Metric
 from evoens.shrinking.calibration import calibrate
@@ -195,7 +196,7 @@ def smallest_within(
     in words, such as "12 members", and `advice` ends the first warning. Candidates after the
     chosen one are not asked for.
     """
-    tried = []
+    tried, limit = [], option("tolerance", float(tolerance))
     for candidate, gap in candidates:
         tried.append((candidate, gap))
         if gap.cautious <= tolerance and gap.keeps_probabilities:
@@ -208,7 +209,7 @@ def smallest_within(
         elif gap.measured <= tolerance:
             fault = f"may be {gap.cautious:.3g} worse, allowing for noise"
         warn(
-            f"No model within the size limit is surely within tolerance={tolerance:g} of the large "
+            f"No model within the size limit is surely within {limit} of the large "
             f"model's {metric_name}. The nearest, with {describe(candidate)}, is kept; it {fault}. "
             f"Raise the limit or the tolerance{advice}."
         )
@@ -219,7 +220,7 @@ def smallest_within(
         if error == np.inf:
             noise = "nearly all of those that can be scored are of one class"
         warn(
-            f"The rows are too few to judge tolerance={tolerance:g}: {noise}. The model may be "
+            f"The rows are too few to judge {limit}: {noise}. The model may be "
             "larger than it need be, or miss the tolerance. Pass more rows, or a larger tolerance."
         )
     return candidate

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evoens._options import advice, option
 from evoens._types import Array, Model, Task
 from evoens.measures import Metric
 from evoens.shrinking.fitting import can_start_afresh, fit_copy, has_been_fitted
@@ -29,11 +30,6 @@ _UNUSED_SHARE, _MOST_UNUSED = 0.15, 3000
 _MOST_STRATIFIED = 5000
 _FEWEST_HELD = 10
 
-# The remedy comes first, as pandas prints only the start of a long text.
-_SEEN = (
-    "Scores need unseen rows, with rows='held_out', or an unfitted model. The large model was "
-    "fitted on these rows, which flatters both scores."
-)
 _COPIED = "The scores are those of a copy of the large model, fitted without the rows held out."
 _OWN_OUTPUT = "The scores are against the large model's own predictions."
 _TOO_FEW = "There are too few rows to hold any out, so closeness is that on the training rows."
@@ -171,14 +167,19 @@ def _source_of_trial_model(
     if question.held_out:
         return (lambda _: model) if has_been_fitted(model) else refit, ""
     if not can_start_afresh(model) or (has_been_fitted(model) and question.tolerance is None):
-        raise NoTrialError(_SEEN)
+        # The remedy comes first, as pandas prints only the start of a long text.
+        raise NoTrialError(
+            f"Scores need unseen rows, with {option('rows', 'held_out')}"
+            f"{advice(', or an unfitted', 'estimator', None)}. The large model was "
+            "fitted on these rows, which flatters both scores."
+        )
     if not has_been_fitted(model):
         return refit, ""
     if not getattr(large.final, "bootstrap", False):  # a forest costs less than the search
         warn(
             "A tolerance is judged on rows that the large model has not seen, so a copy of it is "
-            "fitted without some rows. To avoid that, pass other rows with rows='held_out', or "
-            "use metric='fidelity'."
+            "fitted without some rows. To avoid that, pass other rows with "
+            f"{option('rows', 'held_out')}, or use {option('metric', 'fidelity')}."
         )
     return refit, _COPIED
 
