@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 
+from evoens._options import option
 from evoens.studies.cells import Task
 from evoens.studies.changes import merge_code, merge_settings, note_state
 from evoens.studies.plan import Plan
@@ -59,7 +60,8 @@ def begin(plan: Plan, store: Store, out: Path, accept_edits: bool) -> tuple[int,
         new["study"] = merge_settings(notes.get("study", {}), new["study"], in_use, old_code)
     except ValueError as error:
         raise ValueError(
-            f"{out} holds a different study: {error}; undo the change or choose another --out"
+            f"{out} holds a different study: {error}; undo the change or choose another "
+            + option("out")
         ) from None
     guarded = {f"{key} {label!r}" for key in ("pool", "method") for label in in_use[key]}
     guarded |= {f"measure {key}" for text in in_use["measured"] for key in _keys_in(text, notes)}
@@ -69,7 +71,7 @@ def begin(plan: Plan, store: Store, out: Path, accept_edits: bool) -> tuple[int,
     except ValueError as error:
         raise ValueError(
             f"{out} holds results of other code: {error}. Undo the edit, use another label or "
-            "--out, or pass --accept-edits (accept_edits=True) if it changes no result"
+            f"{option('out')}, or pass {option('accept_edits', True)} if it changes no result"
         ) from None
     if in_use["method"]:  # cells of methods and measures that are now left out stay
         new |= {key: notes.get(key, {}) | new[key] for key in ("directions", "methods")}

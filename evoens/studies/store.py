@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import filelock
 
+from evoens._options import option
+
 FILE = "study.sqlite"
 APPLICATION_ID = 0x45564F45  # "EVOE"
 FORMAT = 2
@@ -282,17 +284,19 @@ def writing(directory: Path) -> Iterator[Store]:
         for name in OUTPUTS:
             if (directory / name).exists():
                 raise ValueError(
-                    f"{directory / name} exists and belongs to no study; choose another --out"
+                    f"{directory / name} exists and belongs to no study; choose another "
+                    + option("out")
                 )
     if directory.is_file():
-        raise ValueError(f"{directory} is a file; --out must be a folder")
+        raise ValueError(f"{directory} is a file; {option('out')} must be a folder")
     directory.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:
             stack.enter_context(filelock.FileLock(directory / ".lock", timeout=0))
         except filelock.Timeout:
             raise ValueError(
-                f"another run is writing to {directory}; wait for it or choose another --out"
+                f"another run is writing to {directory}; wait for it or choose another "
+                + option("out")
             ) from None
         connection = stack.enter_context(_connected(path))
         if not (version := _format_of(connection, path)):

@@ -19,6 +19,7 @@ import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 from tqdm import tqdm
 
+from evoens._options import option
 from evoens.studies.cells import Task, failure, prepare, reproducibly, run_task
 from evoens.studies.imports import local_code_by_value
 from evoens.studies.plan import Plan
@@ -164,7 +165,7 @@ def run_on_cluster(plan: Plan, work: Work, save: Save, scheduler: str) -> None:
         import dask
         import distributed
     except ImportError:
-        raise ValueError('--scheduler needs Dask: pip install "evoens[dask]"') from None
+        raise ValueError(option("scheduler") + ' needs Dask: pip install "evoens[dask]"') from None
 
     # The data go through the scheduler on purpose: it can send them again when a worker dies.
     quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"})
