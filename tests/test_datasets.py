@@ -139,13 +139,13 @@ def test_another_spelling_of_a_table_gives_the_same_values(load, case):
 
 REFUSED = {
     "short header": (table(header=HEADER[:3]), "line 1 has 3 fields"),
-    "unnamed column": (table(header=["width", "", "colour", "outcome"]), "no name.*--drop '2'"),
-    "commas or thousands": ("a;b\n" + "1,200;x\n300;y\n" * 3, "--decimal ','.*thousands"),
+    "unnamed column": (table(header=["width", "", "colour", "outcome"]), "no name.*drop='2'"),
+    "commas or thousands": ("a;b\n" + "1,200;x\n300;y\n" * 3, "decimal=','.*thousands"),
     "points among commas": (COMMAS.replace("1,25", "1.250"), "line 3.*thousands"),
     "day or month": ("a,b\n01/02/2024,x\n03/04/2024,y\n", "line 2.*day, month"),
     "no such date": ("a,b\n2024-02-01,x\n2024-02-30,y\n", "line 3.*not a date"),
     "no such day": ("a,b\n13/02/2024,x\n31/02/2024,y\n", "line 3.*not a date"),
-    "a title or a header": ("Doors, north, by hand, final\n" + table(), "units.*--skip-rows 1"),
+    "a title or a header": ("Doors, north, by hand, final\n" + table(), "units.*skip_rows=1"),
     "two tables": (table() + "\n" + table(), "cannot tell|not a plain number"),
     "units row": (table([["cm", "n", "", ""], *ROWS]), "line 2 looks like units"),
     "labelled units row": (table([["[cm]", "-", "-", "text"], *ROWS]), "line 2 looks like units"),
@@ -154,7 +154,7 @@ REFUSED = {
     "short row": (table() + "1,2,yes\n", "line 26 has 3 fields"),
     "long row": (with_cell(0, "1,5"), "line 6 has 5 fields"),
     "open quote": (with_cell(2, '"red'), "line 6.*quotation"),
-    "stray cell": (with_cell(1, "oops"), "line 6, column 'count'.*--missing 'oops'"),
+    "stray cell": (with_cell(1, "oops"), "line 6, column 'count'.*missing='oops'"),
     "underscore": (with_cell(1, "1_0"), "not a plain number"),
     "thousands": ("a;b\n" + "1.200;x\n300;y\n" * 3, "may separate thousands"),
     "units": (table([[row[0] + " kg", *row[1:]] for row in ROWS]), "without units"),
@@ -166,14 +166,17 @@ REFUSED = {
     "label in capitals": (with_cell(3, "Yes"), "'Yes' and 'yes' differ only"),
     "label with a full stop": (with_cell(3, "yes."), "differ only"),
     "header twice": (table() + table(), "cannot tell|not a plain number"),
-    "numbers as names": (table(header=["2019", "2020", "colour", "outcome"]), "--header"),
-    "positions as names": ("0,1,2\n" + "5,6,0\n7,8,1\n" * 3, "--header"),
+    "numbers as names": (
+        table(header=["2019", "2020", "colour", "outcome"]),
+        "header=True or header=False",
+    ),
+    "positions as names": ("0,1,2\n" + "5,6,0\n7,8,1\n" * 3, "header=True"),
     "target twice": (table(header=["a", "b", "y", "y"]), "two columns"),
-    "continuous target": (table([row[::-1] for row in ROWS]), "continuous.*--task 'regression'"),
+    "continuous target": (table([row[::-1] for row in ROWS]), "continuous.*task='regression'"),
     "one class": (table([[*row[:3], "no"] for row in ROWS]), "single class"),
-    "one column": ("a\n1\n2\n", "--separator"),
+    "one column": ("a\n1\n2\n", "separator="),
     "empty": ("", "no rows"),
-    "latin-1": (with_cell(2, "crème").encode("latin-1"), "--encoding"),
+    "latin-1": (with_cell(2, "crème").encode("latin-1"), "encoding="),
     "many texts": ("a,y\n" + "".join(f"n{i},{i % 2}\n" for i in range(1001)), "1,000 categories"),
     "many classes": ("a,y\n" + "".join(f"{i},n{i}\n" for i in range(1001)), "1,001 classes"),
     "undeclared value": (ARFF + "1,2,5%,no\n", "not valid ARFF"),
@@ -277,14 +280,14 @@ def test_a_workbook_is_read_from_its_largest_sheet(load, tmp_path):
 )
 def test_a_column_that_counts_the_rows_gets_a_warning(load, serial):
     content = table([[str(i), *row] for i, row in zip(serial, 2 * ROWS, strict=True)], None)
-    with pytest.warns(UserWarning, match="column '1' counts the rows.*--drop '1'"):
+    with pytest.warns(UserWarning, match="column '1' counts the rows.*drop='1'"):
         load(content)
     assert load(content, drop=1).X.shape == (48, 3)
 
 
 def test_a_target_of_many_whole_numbers_gets_a_warning(load):
     content = "x,y\n" + "".join(f"{i / 8},{i % 30}\n" for i in range(90))
-    with pytest.warns(UserWarning, match="30 classes.*--task 'regression'"):
+    with pytest.warns(UserWarning, match="30 classes.*task='regression'"):
         load(content)
     assert len(set(load(content, categorical="y").y)) == 30
     assert load(content, task="regression").y.max() == 29

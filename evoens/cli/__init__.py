@@ -5,12 +5,13 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import NoReturn
 
 from evoens import __version__
+from evoens._options import spelt_by
 from evoens.cli import blending, compress, studies
-from evoens.cli.arguments import BAD_INPUT, INTERRUPTED, Handler, in_flags
+from evoens.cli.arguments import BAD_INPUT, INTERRUPTED, Handler, as_flag
 
 _COMMAND_GROUPS = (studies, compress, blending)
 
@@ -30,8 +31,8 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, handler: Handler, summary: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
-        # A command may set `in_flags`, its own words for the library's, and say that it `resumes`.
-        added.set_defaults(handler=handler, in_flags={}, resumes=False)
+        # A command may set its own `spelling` of options, and say that it `resumes`.
+        added.set_defaults(handler=handler, spelling=partial(as_flag, added), resumes=False)
         return added
 
     for group in _COMMAND_GROUPS:
@@ -43,11 +44,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
 
     def say(kind: str, message: str) -> None:
-        line = in_flags(" ".join(message.splitlines()), arguments.in_flags)
-        print(f"evoens: {kind}: {line}", file=sys.stderr)
+        print(f"evoens: {kind}: {' '.join(message.splitlines())}", file=sys.stderr)
 
     try:
-        with _each_warning_once(lambda message: say("warning", message)):
+        with spelt_by(arguments.spelling), _each_warning_once(partial(say, "warning")):
             return int(arguments.handler(arguments))
     except KeyboardInterrupt:
         advice = "; the same command resumes from here" if arguments.resumes else ""

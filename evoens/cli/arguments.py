@@ -1,7 +1,8 @@
-"""Argument types and exit statuses that the commands share."""
+"""Argument types, exit statuses and the spelling of flags, which the commands share."""
 
 import argparse
-from collections.abc import Callable, Mapping
+import shlex
+from collections.abc import Callable
 from typing import TypeAlias
 
 FAILED_CELLS, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -22,8 +23,17 @@ def positive_count(text: str) -> int:
     raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, got {text!r}")
 
 
-def in_flags(message: str, flags: Mapping[str, str]) -> str:
-    """A message of the library, with a command's flags in place of its arguments."""
-    for argument, flag in flags.items():
-        message = message.replace(argument, flag)
-    return message
+def as_flag(parser: argparse.ArgumentParser, name: str, value: object) -> str:
+    """How a command spells the library's option, which is its flag's `dest`; "" if it has none."""
+    spellings = []
+    for action in parser._actions:
+        if action.dest == name and action.option_strings:
+            flag = action.option_strings[-1 if value is False else 0]  # the last is --no-...
+            has_value = action.nargs != 0 and value is not None and value is not ...
+            spellings.append(_with_value(flag, str(value)) if has_value else flag)
+    return " or ".join(spellings)
+
+
+def _with_value(flag: str, value: str) -> str:
+    # Standing alone, a value such as -inf would be taken for a flag.
+    return f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"

@@ -11,20 +11,11 @@ if TYPE_CHECKING:
     from evoens.blending import Blend
     from evoens.cli.prediction_files import Layout
 
-_READING = ("header", "skip_rows", "separator", "decimal", "encoding", "format")
-_IN_FLAGS = {
-    "found only one column;": "found only one column, but rows are joined on ids; add them, or",
-    "; for values, pass": "; leave out what is no model with --drop, or for values, pass",
-    "task='regression'": "--task regression",
-    "max_cost needs costs": "--max-cost needs --costs",
-    "max_cost": "--max-cost",
-    "; if y lacks a class, name them all with classes=": "",
-}
+_READING = ("header", "skip_rows", "separator", "decimal", "categorical", "encoding", "format")
 
 
 def add_commands(command: AddCommand) -> None:
     parser = command("blend", _blend, "weight models by their out-of-fold predictions")
-    parser.set_defaults(in_flags=_IN_FLAGS)
     add = parser.add_argument
     add(
         "predictions",

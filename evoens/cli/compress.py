@@ -4,31 +4,21 @@ import argparse
 import re
 import sys
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evoens.cli.arguments import AddCommand, in_flags, name_list, positive_count
+from evoens.cli.arguments import AddCommand, name_list, positive_count
 from evoens.cli.reading import add_reading_flags, reading_options
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
-_IN_FLAGS = {
-    "with rows='held_out', or an unfitted model": "with --held-out or --test",
-    "rows='held_out'": "--held-out",
-    "metric='fidelity'": "--metric fidelity",
-    "monotonic_cst": "--rising or --falling",
-    "requires y to be passed, but the target y is None": "needs a target column",
-    "max_bytes=": "--max-bytes ",
-    "tolerance=": "--tolerance ",
-    "fit(..., groups=), or that none do with groups=np.arange(len(y))": "--groups",
-}
 
 
 def add_commands(command: AddCommand) -> None:
     parser = command("compress", _compress, "compress a saved model into a small file")
-    parser.set_defaults(in_flags=_IN_FLAGS)
     add = parser.add_argument
     add(
         "model",
@@ -50,16 +40,30 @@ def add_commands(command: AddCommand) -> None:
     add("--quiet", action="store_true", help="show no progress")
     add = parser.add_argument_group("the small model (default: a copy of MODEL)").add_argument
     add("--use-labels", action="store_true", help="make the best model for the target instead")
-    for flag, way in ("--rising", "fall"), ("--falling", "rise"):
-        about = f"columns with which the prediction may never {way}"
-        add(flag, type=name_list, default=[], metavar="A,B", help=about)
+    for flag, direction, way in ("--rising", 1, "fall"), ("--falling", -1, "rise"):
+        add(
+            flag,
+            dest="monotonic_cst",
+            type=partial(_constrained, direction),
+            action="extend",
+            default=[],
+            metavar="A,B",
+            help=f"columns with which the prediction may never {way}",
+        )
     add = parser.add_argument_group("the budget (default: 256 leaves, or 16 a class)").add_argument
     add("--max-bytes", type=byte_count, metavar="SIZE", help="of the file, such as 20k (20,000)")
     add("--max-leaves", type=positive_count, metavar="N", help="in all trees together")
     add("--tolerance", type=float, metavar="AMOUNT", help="by which the metric may get worse")
     add("--metric", metavar="NAME", help="fidelity, or any metric (default: brier or squared)")
     add = parser.add_argument_group("the rows").add_argument
-    add("--held-out", action="store_true", help="the model was not fitted on DATA")
+    add(
+        "--held-out",
+        dest="rows",
+        action="store_const",
+        const="held_out",
+        default="training",
+        help="the model was not fitted on DATA",
+    )
     add("--no-target", action="store_true", help="DATA has no labels")
     add("--test", metavar="FILE", help="other rows, used only to score both models")
     add("--weights", metavar="COLUMN", help="how much each row counts")
@@ -73,6 +77,10 @@ def byte_count(text: str) -> int:
     raise argparse.ArgumentTypeError(
         f"must be a size such as 900, 20k, 64KiB or 1.5M, got {text!r}"
     )
+
+
+def _constrained(direction: int, text: str) -> list[tuple[str, int]]:
+    return [(name, direction) for name in name_list(text)]
 
 
 def _compress(arguments: argparse.Namespace) -> int:
@@ -93,8 +101,9 @@ def _compress(arguments: argparse.Namespace) -> int:
         if out.exists() and given.exists() and out.samefile(given):
             raise ValueError(f"--out would overwrite {given}; name another file")
 
-    if both := set(arguments.rising) & set(arguments.falling):
-        raise ValueError(f"{min(both)!r} is in both --rising and --falling")
+    directions = dict(arguments.monotonic_cst)
+    if both := [name for name, way in arguments.monotonic_cst if directions[name] != way]:
+        raise ValueError(f"{both[0]!r} is in both --rising and --falling")
     model = read_model(source, arguments.trust)
     if not hasattr(model, "predict"):
         raise ValueError(f"{source} holds a {type(model).__name__}, not a model that predicts")
@@ -107,6 +116,8 @@ def _compress(arguments: argparse.Namespace) -> int:
     task = options.setdefault("task", tasks[0])
     options["has_target"] = not arguments.no_target
     rows = read_rows(model, arguments.data, **options)
+    if arguments.use_labels and rows.y is None:
+        raise ValueError(f"--use-labels needs a target column, and {arguments.data} has none")
     options["groups"] = None  # which only a split needs
     test = arguments.test and read_rows(model, arguments.test, **options)
 
@@ -118,8 +129,8 @@ def _compress(arguments: argparse.Namespace) -> int:
         tolerance=arguments.tolerance,
         metric=arguments.metric,
         use_labels=arguments.use_labels,
-        monotonic_cst=dict.fromkeys(arguments.rising, 1) | dict.fromkeys(arguments.falling, -1),
-        rows="held_out" if arguments.held_out else "training",
+        monotonic_cst=directions,
+        rows=arguments.rows,
         progress=not arguments.quiet and sys.stderr.isatty(),
         random_state=arguments.seed,
     ).fit(*rows)
@@ -135,7 +146,7 @@ def _compress(arguments: argparse.Namespace) -> int:
         caption = f"Scored on {arguments.test}."
     sizes = [source.stat().st_size, small.export(out).stat().st_size]
     print(_as_text(summary["leaves"], sizes, metric, scores))
-    print(f"\n{_in_words(closeness)}\n{in_flags(caption, _IN_FLAGS).strip()}\nWrote {out}")
+    print(f"\n{_in_words(closeness)}\n{caption.strip()}\nWrote {out}")
     return 0
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evoens._options import advice, spelt_by
 from evoens._types import Array, Task
 from evoens.blending import Blend
 from evoens.blending.tables import class_columns
 from evoens.datasets.cells import Cells, find
 from evoens.datasets.dialect import Dialect, some
 from evoens.datasets.formats import uncompressed
-from evoens.datasets.loading import read_cells
+from evoens.datasets.loading import about, read_cells
 
 # Words in a file's name that say which rows it is for, rather than which model.
 _ROWS = r"(oof|train|val|valid|test|sub|submission|preds?|predictions?)"
@@ -32,14 +32,6 @@ def name_and_path(argument: str) -> tuple[str, Path]:
     return _NOT_THE_MODEL.sub("", uncompressed(path).stem) or path.absolute().parent.name, path
 
 
-@contextmanager
-def _about(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
 @dataclass
 class File:
     """One file as read, and the model that it is for if it holds just one."""
@@ -53,21 +45,21 @@ class File:
         model, path = name_and_path(argument)
         if not path.is_file():
             raise ValueError(f"there is no file {path}")
-        with _about(path):
-            return cls(model, path, read_cells(path.absolute(), Dialect(**options)))
+        with about(path):
+            return cls(model, path, _read_cells(path.absolute(), options))
 
-    def find(self, flag: str, name: str) -> str:
-        with _about(self.path):
-            return find(flag, name, self.cells.columns)
+    def find(self, option: str, name: str) -> str:
+        with about(self.path):
+            return find(option, name, self.cells.columns)
 
     def ids(self, name: str) -> pd.Index:
         """The ids as text, none missing and none repeated."""
-        column = self.find("--id", name)
+        column = self.find("id", name)
         values = self.cells.columns[column]
         if values.dtype.kind == "f":  # as Parquet can hold them
             values = np.array(["" if np.isnan(value) else f"{value:.17g}" for value in values])
         ids = pd.Index([str(value).strip() for value in values.tolist()], dtype=object, name=column)
-        with _about(self.path):
+        with about(self.path):
             if (missing := np.asarray(ids == "")).any():
                 self.cells.refuse(column, missing, f"the id is missing ({missing.sum():,} in all)")
             if (repeats := ids.duplicated()).any():
@@ -75,12 +67,14 @@ class File:
         return ids
 
     def numbers(self, column: str, what: str = "prediction") -> Array:
-        with _about(self.path):
+        with about(self.path):
             values = self.cells.interpret(column, dates=False)
             if values.dtype == object:
                 raise ValueError(
                     f"column {column!r} holds text ({some(values[:2])}), where each {what} must "
-                    "be a number; leave it out with --drop, or if it is the id, pass --id"
+                    "be a number"
+                    + advice("; leave it out with", "drop", column)
+                    + advice(", or if it is the id, pass", "id", column)
                 )
             if (holes := np.isnan(values)).any():
                 self.cells.refuse(column, holes, f"the {what} is missing ({holes.sum():,} in all)")
@@ -109,16 +103,14 @@ class Layout:
         files = self.read(sources)
         truth = files[0] if truth_source is None else File.read(truth_source, self.options)
         id_name = self._id_name([truth, *files], needed=len(files) > 1 or truth is not files[0])
-        roles = {
-            role: truth.find(f"--{role.replace('_', '-')}", c) for role, c in named.items() if c
-        }
+        roles = {role: truth.find(role, c) for role, c in named.items() if c}
         others = self._other_columns(truth, [id_name, *roles.values()])
         if "target" not in roles:
             if not others:
                 raise ValueError(f"{truth.path} has no column of true values; see --target")
             roles["target"] = truth.cells.target or others[-1]
         rows: dict[str, Any] = {}
-        with _about(truth.path):
+        with about(truth.path):
             rows["y"] = _true_values(truth.cells, roles["target"], task)
             if "groups" in roles:
                 rows["groups"] = truth.cells.groups(roles["groups"])
@@ -189,16 +181,27 @@ class Layout:
 def read_costs(argument: str) -> dict[str, float]:
     """From a file of names and costs, or from NAME=COST,NAME=COST."""
     if "=" not in argument or Path(argument).exists():
-        file = File.read(argument, {})
-        columns = list(file.cells.columns)
-        if len(columns) != 2:
-            raise ValueError(f"{file.path} must have two columns: each model's name and its cost")
-        return dict(zip(file.ids(columns[0]), file.numbers(columns[1], "cost"), strict=True))
+        with spelt_by(lambda name, value: ""):  # the reading flags are not for this file
+            file = File.read(argument, {})
+            columns = list(file.cells.columns)
+            if len(columns) != 2:
+                raise ValueError(
+                    f"{file.path} must have two columns: each model's name and its cost"
+                )
+            return dict(zip(file.ids(columns[0]), file.numbers(columns[1], "cost"), strict=True))
     pairs = [pair.rpartition("=") for pair in argument.split(",")]
     try:
         return {name.strip(): float(cost) for name, _, cost in pairs}
     except ValueError:
         raise ValueError(f"--costs must be like forest=2.5,linear=0.1, got {argument!r}") from None
+
+
+def _read_cells(path: Path, options: dict[str, Any]) -> Cells:
+    """A column that is declared categorical, such as the true values, is not in every file."""
+    cells = read_cells(path, Dialect(**options | {"categorical": ()}))
+    declared = {name.casefold() for name in options.get("categorical", ())}
+    cells.declared |= {column for column in cells.columns if column.casefold() in declared}
+    return cells
 
 
 def _could_be_ids(values: Array) -> bool:

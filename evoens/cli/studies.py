@@ -1,14 +1,17 @@
 """The commands `compare`, `run`, `report` and `list`."""
 
 import argparse
+import inspect
+import json
 import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evoens.cli.arguments import FAILED_CELLS, AddCommand, name_list, positive_count
+from evoens.cli.arguments import FAILED_CELLS, AddCommand, as_flag, name_list, positive_count
 from evoens.cli.reading import add_reading_flags, reading_options
 
 DEFAULT_OUT = Path("evoens-results")
@@ -28,6 +31,7 @@ def add_commands(command: AddCommand) -> None:
     _add_running_flags(compare)
     run = command("run", _run, "run or resume the study in a file")
     run.add_argument("study", type=Path, metavar="STUDY.toml")
+    run.set_defaults(spelling=partial(_as_flag_or_key, run))
     _add_running_flags(run)
     report = command("report", _report, "rebuild a study's report from its store")
     report.add_argument("out", type=Path, nargs="?", default=DEFAULT_OUT, metavar="DIR")
@@ -98,19 +102,29 @@ def _compare(arguments: argparse.Namespace) -> int:
         with importing_from(Path.cwd()) if may_name_code else nullcontext():
             return _run(arguments)
     except KeyedError as error:
-        raise ValueError(_naming_the_flag(str(error), reading)) from None
+        raise ValueError(_naming_the_flag(str(error))) from None
 
 
-def _naming_the_flag(error: str, reading: Mapping[str, Any]) -> str:
+def _naming_the_flag(error: str) -> str:
     """A study's error, with a flag in place of a key such as pools[0].size."""
     path, _, message = error.partition(": ")
     key = re.split(r"[.\[]", path)[0]
-    if key == "datasets":  # a reader's message has the option, as Python spells it
-        named = (option for option in reading if re.search(rf"(: |^|unknown ){option}\b", message))
-        flag = "" if "--" in message else next(named, "")
-    else:
-        flag = _FLAG_OF_KEY.get(key, key)
-    return f"--{flag.replace('_', '-')}: {message}" if flag else message
+    if key == "datasets":  # a reader's message names its own option
+        return message
+    return f"--{_FLAG_OF_KEY.get(key, key).replace('_', '-')}: {message}"
+
+
+def _as_flag_or_key(parser: argparse.ArgumentParser, name: str, value: object) -> str:
+    """How `run` spells an option: as its own flag, or as a key of the study's file."""
+    from evoens.datasets import load_dataset
+    from evoens.studies.description import Study
+
+    is_key = name in Study.model_fields or name in inspect.signature(load_dataset).parameters
+    if not is_key:
+        return as_flag(parser, name, value)
+    if value is None:
+        return name
+    return f"{name} = {'...' if value is ... else json.dumps(value, ensure_ascii=False)}"
 
 
 def _run(arguments: argparse.Namespace) -> int:

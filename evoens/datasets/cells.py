@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from evoens._options import advice, option
 from evoens._types import Array, Table, Task
-from evoens.datasets.dialect import Dialect, looks_like_date, looks_numeric, option, seconds, some
+from evoens.datasets.dialect import Dialect, looks_like_date, looks_numeric, seconds, some
 
 MAX_CATEGORIES = 1_000
 MAX_CLASSES = 1_000
@@ -84,7 +85,7 @@ class Cells:
         if values.dtype == object and (count := pd.Series(values).nunique()) > MAX_CATEGORIES:
             raise ValueError(
                 f"column {name!r} has {count:,} different texts, and the limit is "
-                f"{MAX_CATEGORIES:,} categories; leave it out with {option('drop', name)}"
+                f"{MAX_CATEGORIES:,} categories; leave it out{advice(' with', 'drop', name)}"
             )
         return values
 
@@ -110,7 +111,9 @@ class Cells:
         self.declared.discard(name)
         times = self.check_complete(name, self.interpret(name), "time")
         if times.dtype == object:
-            raise ValueError(f"time needs numbers or ISO dates; {name!r} holds {some(times[:3])}")
+            raise ValueError(
+                f"{option('time')} needs numbers or ISO dates; {name!r} holds {some(times[:3])}"
+            )
         return times
 
     def interpret(self, name: str, dates: bool = True) -> Array:
@@ -129,13 +132,15 @@ class Cells:
         if (huge := np.abs(numbers) > LARGEST).any():
             value = numbers[huge][0]
             problem = f"{value} is infinite or beyond {LARGEST:.1e}; correct it"
-            self.refuse(name, huge, f"{problem}, or pass {option('missing', str(value))}")
+            self.refuse(name, huge, problem + advice(", or pass", "missing", str(value)))
         return numbers
 
     def check_complete(self, name: str, values: Array, role: str) -> Array:
         if (absent := pd.isna(values)).any():
             problem = f"the {role.removesuffix('s')} is missing ({absent.sum():,} in all)"
-            self.refuse(name, absent, f"{problem}; remove or fill such rows, or see {option(role)}")
+            self.refuse(
+                name, absent, f"{problem}; remove or fill such rows{advice(', or see', role, None)}"
+            )
         return values
 
     def refuse(self, name: str, rows: Array, problem: str) -> NoReturn:
@@ -168,7 +173,7 @@ class Cells:
         return _each(lambda cell: np.nan if is_missing(cell) else normalize("NFC", cell), cells)
 
     def _dates(self, name: str, texts: Array) -> Array:
-        mend = f"write dates as 2024-12-31, or for categories pass {option('categorical', name)}"
+        mend = "write dates as 2024-12-31" + advice(", or for categories pass", "categorical", name)
         readings = [seconds(texts, day_first) for day_first in (True, False)]
         best, other = sorted(readings, key=lambda values: np.isnan(values).sum())
         if (invalid := pd.notna(texts) & np.isnan(best)).any():
@@ -183,27 +188,31 @@ class Cells:
         other_mark = self.dialect.other_mark
         if Dialect(decimal=other_mark).number(cell) is not None:
             mend = (
-                f"if {other_mark!r} is the decimal mark, pass {option('decimal', other_mark)}, "
-                "and if it separates thousands, remove it"
+                f"if {other_mark!r} is the decimal mark, change it"
+                f"{advice(' or pass', 'decimal', other_mark)}, and if it separates "
+                "thousands, remove it"
             )
         elif looks_numeric(cell):
             mend = "write numbers without units, signs of currency or thousands separators"
         else:
-            mend = f"correct it, or if it means no value pass {option('missing', cell[:40])}"
+            mend = "correct it" + advice(", or if it means no value pass", "missing", cell[:40])
         problem = f"{cell[:40]!r} is not a plain number, in a column of numbers; {mend}"
-        self.refuse(name, rows, f"{problem}; for categories pass {option('categorical', name)}")
+        self.refuse(name, rows, problem + advice("; for categories pass", "categorical", name))
 
     def _check_labels(self, name: str, y: Array) -> None:
         labels = set(y)
         crowded = len(labels) > min(MAX_CLASSES, max(20, len(y) / 2))
         if y.dtype != object and (crowded or (y % 1).any() or np.abs(y).max() > 2**53):
             raise ValueError(
-                f"the target {name!r} is continuous ({len(labels):,} different numbers); pass "
-                f"{option('task', 'regression')}, or name another column with {option('target')}"
+                f"the target {name!r} is continuous ({len(labels):,} different numbers)"
+                + advice("; for a quantity pass", "task", "regression")
+                + advice("; another column is named with", "target")
             )
         if "+" not in labels and (doubtful := labels & DOUBTFUL_LABELS):
             label = min(doubtful)
-            mend = f"remove or label such rows, or for a class pass {option('categorical', name)}"
+            mend = "remove or label such rows" + advice(
+                ", or for a class pass", "categorical", name
+            )
             self.refuse(name, y == label, f"{label!r} looks like a missing label; {mend}")
 
     def _check_spellings(self, name: str, texts: Array) -> None:
@@ -212,7 +221,7 @@ class Cells:
             key = "".join(normalize("NFKC", text).casefold().split()).removesuffix(".")
             if (first := seen.setdefault(key, text)) != text:
                 problem = f"{text!r} and {first!r} differ only by case, spaces or a full stop"
-                mend = f"spell them alike, or keep them apart with {option('categorical', name)}"
+                mend = "spell them alike" + advice(", or keep them apart with", "categorical", name)
                 self.refuse(name, texts == text, f"{problem}; {mend}")
 
 
@@ -234,7 +243,7 @@ def find(argument: str, name: object, columns: Collection[str]) -> str:
     matches = [column for column in columns if column.casefold() == name.casefold()]
     if name in matches or len(matches) == 1:
         return name if name in matches else matches[0]
-    raise ValueError(f"{argument}: no column {name!r}; the columns are {some(columns)}")
+    raise ValueError(f"{option(argument)}: no column {name!r}; the columns are {some(columns)}")
 
 
 def frame_of(columns: dict[str, Array], n_rows: int) -> Table:

@@ -11,9 +11,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from evoens._checks import check_name, check_positive
+from evoens._options import advice, option, options_of
 from evoens._types import Array, Table, Task
 from evoens.datasets.cells import MAX_CLASSES, Cells, find, frame_of
-from evoens.datasets.dialect import option, some
+from evoens.datasets.dialect import some
 from evoens.datasets.parts import read_split
 
 
@@ -74,13 +75,13 @@ class Dataset:
         classes = np.unique(self.y).tolist()
         if len(classes) < 2:
             raise ValueError(
-                f"the target has a single class or value ({some(classes)}); "
-                f"name another column with {option('target')}"
+                f"the target has a single class or value ({some(classes)})"
+                + advice("; name another column with", "target")
             )
         if self.task == "classification" and len(classes) > MAX_CLASSES:
             raise ValueError(
-                f"the target has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}; "
-                f"name another column with {option('target')}"
+                f"the target has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}"
+                + advice("; name another column with", "target")
             )
         if self.predictions is not None:
             self._check_predictions(self.predictions, len(classes))
@@ -126,16 +127,19 @@ class Dataset:
         X = X.toarray() if hasattr(X, "toarray") else X
         if np.ndim(X) != 2:
             raise ValueError(f"X must have two dimensions, got {np.ndim(X)}")
-        cells = Cells.from_frame(pd.DataFrame(X))
-        return cls(
-            name,
-            frame_of({column: cells.feature(column) for column in cells.columns}, len(X)),
-            Cells.from_column("y", y).targets("y", task),
-            task,
-            groups=None if groups is None else Cells.from_column("groups", groups).groups("groups"),
-            time=None if time is None else Cells.from_column("time", time).times("time"),
-            split=None if split is None else read_split(split, len(X), has_training=True),
-        )
+        with options_of(cls.from_arrays):
+            cells = Cells.from_frame(pd.DataFrame(X))
+            return cls(
+                name,
+                frame_of({column: cells.feature(column) for column in cells.columns}, len(X)),
+                Cells.from_column("y", y).targets("y", task),
+                task,
+                groups=None
+                if groups is None
+                else Cells.from_column("groups", groups).groups("groups"),
+                time=None if time is None else Cells.from_column("time", time).times("time"),
+                split=None if split is None else read_split(split, len(X), has_training=True),
+            )
 
     @classmethod
     def from_predictions(
@@ -183,19 +187,22 @@ class Dataset:
         """
         from evoens.pool import Pool  # it imports numba, which reading a file does not need
 
-        pool = Pool(predictions, y, task=task, costs=costs)
-        return cls(
-            name,
-            frame_of({}, pool.n_rows),
-            np.array(np.asarray(pool.y).tolist()),
-            task,
-            predictions=pool.predictions,
-            groups=None if groups is None else Cells.from_column("groups", groups).groups("groups"),
-            time=None if time is None else Cells.from_column("time", time).times("time"),
-            split=None if split is None else read_split(split, pool.n_rows, has_training=False),
-            member_names=pool.names,
-            costs=pool.costs,
-        )
+        with options_of(cls.from_predictions):
+            pool = Pool(predictions, y, task=task, costs=costs)
+            return cls(
+                name,
+                frame_of({}, pool.n_rows),
+                np.array(np.asarray(pool.y).tolist()),
+                task,
+                predictions=pool.predictions,
+                groups=None
+                if groups is None
+                else Cells.from_column("groups", groups).groups("groups"),
+                time=None if time is None else Cells.from_column("time", time).times("time"),
+                split=None if split is None else read_split(split, pool.n_rows, has_training=False),
+                member_names=pool.names,
+                costs=pool.costs,
+            )
 
     def column(self, name: str) -> Array:
         """Look up any column of the file: a feature, the target, or one that was left out.
@@ -284,7 +291,7 @@ class Dataset:
 
 def one_against_rest(dataset: Dataset, labels: Sequence[object]) -> Dataset:
     if dataset.task != "classification":
-        raise ValueError("positive applies to classification only")
+        raise ValueError(f"{option('positive')} applies to classification only")
     classes = np.unique(dataset.y)
     chosen = np.zeros(len(classes), dtype=bool)
     for label in map(str, labels):
@@ -293,10 +300,12 @@ def one_against_rest(dataset: Dataset, labels: Sequence[object]) -> Dataset:
             plain = label.lower().removeprefix("+").removesuffix(".0")
             match = np.char.lower(classes.astype(str)) == plain
         if match.sum() != 1:
-            raise ValueError(f"positive: no class {label!r}; the classes are {some(classes, 30)}")
+            raise ValueError(
+                f"{option('positive')}: no class {label!r}; the classes are {some(classes, 30)}"
+            )
         chosen |= match
     if chosen.all():
-        raise ValueError("positive must leave at least one class out")
+        raise ValueError(f"{option('positive')} must leave at least one class out")
     if len(classes) == 2:
         return replace(dataset, positive=classes[chosen][0].item())
     positive = "+".join(classes[chosen].astype(str))
@@ -311,15 +320,17 @@ def one_against_rest(dataset: Dataset, labels: Sequence[object]) -> Dataset:
 
 def thin_positives(dataset: Dataset, share: float) -> Dataset:
     """Keep every negative row and a fixed sample of the positive ones."""
-    share = check_positive("positive_share", share, most=1)
+    share = check_positive(option("positive_share"), share, most=1)
     if dataset.positive is None:
-        raise ValueError(f"positive_share needs two classes; name one with {option('positive')}")
+        raise ValueError(
+            f"{option('positive_share')} needs two classes; name one with {option('positive', ...)}"
+        )
     positives = np.flatnonzero(dataset.y == dataset.positive)
     n_rows, n_negatives = len(dataset.y), len(dataset.y) - len(positives)
     count = round(share * n_negatives / (1 - share)) if share < 1 else n_rows
     if not 1 <= count <= len(positives):
         raise ValueError(
-            f"positive_share must be from {1 / (n_negatives + 1):.3g} (one row) to "
+            f"{option('positive_share')} must be from {1 / (n_negatives + 1):.3g} (one row) to "
             f"{len(positives) / n_rows:.3g} (every positive row), got {share}"
         )
     dropped = np.random.default_rng(0).permutation(positives)[count:]

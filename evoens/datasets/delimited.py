@@ -11,8 +11,9 @@ from typing import TypeAlias
 import numpy as np
 
 from evoens._checks import check_memory
+from evoens._options import advice
 from evoens.datasets.cells import Cells, distinct
-from evoens.datasets.dialect import Dialect, looks_like_date, looks_numeric, option, some
+from evoens.datasets.dialect import Dialect, looks_like_date, looks_numeric, some
 
 SEPARATORS = "\t;|,"  # the comma last, as it is also a decimal mark
 SAMPLE = 200  # rows that decide the separator and the header
@@ -56,7 +57,7 @@ def _split_rows(text: str, separator: str) -> Rows:
         for row in reader:
             rows[line], line = row, reader.line_num + 1
     except csv.Error as error:
-        mend = f"check its quotation marks, or name another {option('separator')}"
+        mend = "check its quotation marks" + advice(", or pass", "separator")
         raise ValueError(f"line {line}: {error}; {mend}") from None
     return rows
 
@@ -70,8 +71,8 @@ def _find_decimal_mark(rows: Grid, doubt_points: bool) -> str:
     telling = [number for number in numbers if not re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", number)]
     if doubt_points and not telling and (pointed := [n for n in numbers if "." in n]):
         raise ValueError(
-            f"the point in {pointed[0]!r} may separate thousands; if so remove such points, "
-            f"and if not pass {option('decimal', '.')}"
+            f"the point in {pointed[0]!r} may separate thousands; if so remove such points"
+            + advice(", and if not pass", "decimal", ".")
         )
     return "," if telling and all("," in number for number in telling) else "."
 
@@ -82,7 +83,10 @@ def find_table(rows: Rows, dialect: Dialect, doubt_points: bool = False) -> Cell
         raise ValueError("the file has no rows of data")
     width = Counter(map(len, reversed(rows.values()))).most_common(1)[0][0]
     if width == 1:
-        raise ValueError(f"found only one column; name the separator with {option('separator')}")
+        raise ValueError(
+            "found only one column, and values need a target or ids beside them; add those"
+            + advice(", or name the separator with", "separator")
+        )
     start = _skip_titles(dict(islice(rows.items(), SAMPLE)), width, dialect)
     lines = [line for line in rows if line >= start]
     table, header = [rows[line] for line in lines], dialect.header
@@ -96,8 +100,9 @@ def find_table(rows: Rows, dialect: Dialect, doubt_points: bool = False) -> Cell
     for line, row in zip(lines, table, strict=True):
         if len(row) != width:
             raise ValueError(
-                f"line {line} has {len(row)} fields, where most lines have {width}; correct it, "
-                f"skip it with {option('skip_rows')}, or name another {option('separator')}"
+                f"line {line} has {len(row)} fields, where most lines have {width}; correct it"
+                + advice(", skip it with", "skip_rows")
+                + advice(", or pass", "separator")
             )
     cells = (
         _read_transposed(table, header, dialect)
@@ -115,8 +120,9 @@ def _read_upright(table: Grid, lines: list[int], header: bool | None, dialect: D
         is_text_below = header and not any(map(_is_quantity, table[1]))
         if is_text_below and _header_votes(table[1:], dialect) == {True}:
             raise ValueError(
-                f"line {lines[1]} looks like units or a second header; remove it, or if it is the "
-                f"header pass {option('skip_rows', lines[1] - 1)}, or if it is data, --header"
+                f"line {lines[1]} looks like units or a second header; remove it"
+                + advice(", or if it is the header pass", "skip_rows", lines[1] - 1)
+                + advice(", or if it is data,", "header", True)
             )
     return replace(_name_columns(table, header), lines=np.array(lines[int(header) :]))
 
@@ -209,8 +215,9 @@ def _has_header(rows: Grid, dialect: Dialect) -> bool:
     votes = _header_votes(rows, dialect)
     if len(votes) != 1 or _counts_up(first[:-1]):
         raise ValueError(
-            f"cannot tell whether the first row ({some(first, 4)}) names the columns; pass "
-            f"--header or --no-header (header in a study file), or skip a title with "
-            f"{option('skip_rows')}"
+            f"cannot tell whether the first row ({some(first, 4)}) names the columns"
+            + advice("; pass", "header", True)
+            + advice(" or", "header", False)
+            + advice(", or skip a title with", "skip_rows")
         )
     return votes.pop()

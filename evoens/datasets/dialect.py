@@ -1,4 +1,4 @@
-"""How a file writes text, numbers, dates and missing values, and how messages spell options."""
+"""How a file writes text, numbers, dates and missing values."""
 
 import io
 import re
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from evoens._checks import check_count, check_name
+from evoens._options import advice, option
 from evoens._types import Array
 
 MISSING = frozenset({"", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "<null>", "\\n"})
@@ -46,12 +47,14 @@ class Dialect:
     format: str | None = None
 
     def __post_init__(self) -> None:
-        check_name("decimal", self.decimal or ".", (".", ","))
-        check_count("skip_rows", self.skip_rows, least=0)
+        check_name(option("decimal"), self.decimal or ".", (".", ","))
+        check_count(option("skip_rows"), self.skip_rows, least=0)
         given = self.separator
         self.separator = {"\\t": "\t", "tab": "\t", "space": " "}.get(given or "", given)
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
-            raise ValueError(f"separator must be one character, 'tab' or 'space', got {given!r}")
+            raise ValueError(
+                f"{option('separator')} must be one character, 'tab' or 'space', got {given!r}"
+            )
         self.marks = set(listed(self.missing))
 
     def decode(self, content: bytes) -> str:
@@ -60,12 +63,14 @@ class Dialect:
             text = io.TextIOWrapper(io.BytesIO(content), self.encoding).read()
         except (UnicodeError, LookupError):
             raise ValueError(
-                f"the file is not text in the encoding {self.encoding!r}; save it as UTF-8, or "
-                f"name its encoding, as in {option('encoding', 'cp1252')}"
+                f"the file is not text in the encoding {self.encoding!r}; save it as UTF-8"
+                + advice(", or name its encoding, as in", "encoding", "cp1252")
             ) from None
         if "\0" in text:
             line = text.count("\n", 0, text.index("\0")) + 1
-            mend = f"for UTF-16 see {option('encoding')}" if "\0" in text[:2] else "remove it"
+            mend = "remove it"
+            if "\0" in text[:2]:
+                mend = "save the file as UTF-8" + advice(", or pass", "encoding", "utf-16")
             raise ValueError(f"line {line} holds a NUL character (a zero byte); {mend}")
         *skipped, rest = text.split("\n", self.skip_rows)
         return "\n" * len(skipped) + rest
@@ -107,12 +112,6 @@ def seconds(texts: Array, day_first: bool) -> Array:
     moments = pd.to_datetime(written, format=format, utc=True, errors="coerce").dt.tz_localize(None)
     since_1970 = moments.reindex(range(len(texts))).to_numpy() - np.datetime64("1970-01-01")
     return np.asarray(since_1970 / np.timedelta64(1, "s"))
-
-
-def option(name: str, value: object = None) -> str:
-    """An option as the command line spells it, and as a study file does."""
-    shown = "" if value is None else f" {value!r}"
-    return f"--{name.replace('_', '-')}{shown} ({name} in a study file)"
 
 
 def some(values: Iterable[object], most: int = 10) -> str:

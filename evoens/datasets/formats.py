@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from evoens._checks import check_memory, check_name
+from evoens._options import option
 from evoens.datasets.cells import Cells
 from evoens.datasets.delimited import INDEX_TITLE, find_table, read_delimited
 from evoens.datasets.dialect import Dialect, some
@@ -51,9 +52,11 @@ def read_file(path: Path, dialect: Dialect) -> Cells:
         content = file.read(MAX_BYTES + 1)
         _check_size(len(content))
     format = dialect.format or _format_of(path, content)
-    check_name("format", format, READERS)
+    check_name(option("format"), format, READERS)
     if dialect.transpose and format not in ("csv", "tsv", "xlsx"):
-        raise ValueError(f"transpose applies to delimited text and sheets, not to {format}")
+        raise ValueError(
+            f"{option('transpose')} applies to delimited text and sheets, not to {format}"
+        )
     return READERS[format](content, dialect)
 
 

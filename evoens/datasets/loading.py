@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import Any, get_args
 import numpy as np
 
 from evoens._checks import check_name
+from evoens._options import option, options_of
 from evoens._types import Array, Task
 from evoens.datasets.cells import Cells, find, frame_of
 from evoens.datasets.dataset import Dataset, one_against_rest, thin_positives
-from evoens.datasets.dialect import Dialect, OneOrMany, listed, option, some
+from evoens.datasets.dialect import Dialect, OneOrMany, listed, some
 from evoens.datasets.formats import read_file, uncompressed
 from evoens.datasets.named import NAMED, locate
 from evoens.datasets.parts import read_split
@@ -104,7 +106,7 @@ def load_dataset(
     dialect = Dialect(
         transpose, header, separator, decimal, skip_rows, missing, categorical, encoding, format
     )
-    try:
+    with options_of(load_dataset), about(source):
         cells = read_cells(source, dialect)
         given = {"target": target, "groups": groups, "time": time, "split": split}
         roles = {role: find(role, c, cells.columns) for role, c in given.items() if c is not None}
@@ -122,6 +124,13 @@ def load_dataset(
             words, is_fitted_here = cells.as_read(roles["split"]), dataset.predictions is None
             dataset = replace(dataset, split=read_split(words, len(words), is_fitted_here))
         return dataset if positive_share is None else thin_positives(dataset, positive_share)
+
+
+@contextmanager
+def about(source: str | PathLike[str]) -> Iterator[None]:
+    """Start each complaint with the file that it is about."""
+    try:
+        yield
     except ValueError as error:
         names_source = str(error).startswith("no file")
         raise ValueError(error if names_source else f"{source}: {error}") from None
@@ -152,11 +161,14 @@ def _assemble(
         raise ValueError("there are no columns of data")
     target = roles.get("target") or cells.target or kept[-1]
     if target in aside:
-        raise ValueError(f"the target {target!r} is also in drop, groups, time or split")
+        use = next((role for role in roles if role != "target" and roles[role] == target), "drop")
+        raise ValueError(f"the target {target!r} is also given to {option(use)}")
     features = [column for column in kept if column != target and cells.predictions is None]
     for column in features:
         if column in cells.unnamed:
-            raise ValueError(f"column {column} has no name; name it, or {option('drop', column)}")
+            raise ValueError(
+                f"column {column} has no name; name it, or pass {option('drop', column)}"
+            )
         if f"{target} (2)" == column or f"{column} (2)" == target:
             raise ValueError(f"two columns have the target's name; see {option('drop', column)}")
     y = cells.targets(target, task)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from evoens._options import option
 from evoens._types import Array
 from evoens.datasets.dialect import some
 
@@ -39,12 +40,14 @@ def read_split(split: Any, n_rows: int, has_training: bool) -> Array:
     for needed in "training" if has_training else "validation", "test":
         if needed not in parts:
             raise ValueError(
-                f"split marks no row as {needed!r}, only as {some(sorted(set(parts)))}"
+                f"{option('split')} marks no row as {needed!r}, only as {some(sorted(set(parts)))}"
             )
     return parts.astype(str)
 
 
 def _part(word: object) -> str:
     if (part := _PART_OF.get(str(word).strip().lower())) is None:
-        raise ValueError(f"split: {str(word)!r:.40} is none of training, validation and test")
+        raise ValueError(
+            f"{option('split')}: {str(word)!r:.40} is none of training, validation and test"
+        )
     return part

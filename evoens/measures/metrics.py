@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from evoens._checks import check_name
+from evoens._options import advice
 from evoens._types import Array, Direction, Task
 from evoens.measures import foreign
 from evoens.measures.catalogue import ALIASES, DEFINITIONS, Definition, Measure
@@ -307,8 +308,10 @@ class BoundMetric:
         n_rows, n_classes = self._rows.n_rows, self._rows.n_classes
         shape = (n_rows, n_classes) if n_classes else (n_rows,)
         if values.shape != shape and not (n_classes == 2 and values.shape == (n_rows,)):
-            remedy = "; if y_true lacks a class, name them all with classes=" * bool(n_classes)
-            raise ValueError(f"prediction must have shape {shape}, got {values.shape}{remedy}")
+            remedy = advice("; if y_true lacks a class, name them all with", "classes")
+            raise ValueError(
+                f"prediction must have shape {shape}, got {values.shape}{remedy * bool(n_classes)}"
+            )
         if not np.isfinite(values).all():
             raise ValueError("prediction holds NaN or infinity")
         return values
@@ -378,6 +381,6 @@ def _rows(
         return Pool(np.zeros((1, len(y))), y, task=task, sample_weight=sample_weight)
     labels = distinct_labels(y) if classes is None else np.asarray(classes)
     if len(labels) < 2:
-        raise ValueError("y_true has a single class; name them all with classes=")
+        raise ValueError("y_true has a single class" + advice("; name them all with", "classes"))
     uniform = np.full((1, len(y), len(labels)), 1 / len(labels))
     return Pool(uniform, y, classes=labels, sample_weight=sample_weight)

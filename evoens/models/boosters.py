@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
+from evoens._options import option
 from evoens._types import Array, Model, Table, Task
 
 _CLASSIFYING = ("binary", "multi", "cross_entropy")  # how the objectives' names begin
@@ -86,7 +87,7 @@ class _LightGBM(_Booster):
         if lists:
             raise ValueError(
                 f"the model has {len(lists)} category columns, and {sum(is_text)} here hold text; "
-                "name them all with --categorical"
+                f"name them all with {option('categorical', ...)}"
             )
         return {}
 
