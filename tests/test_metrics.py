@@ -378,3 +378,13 @@ def test_a_measure_has_one_direction_under_every_name():
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize("make", [Metric, Loss, lambda name: Metric(Metric(name), name="upper")])
+def test_a_quantiles_name_can_hold_its_level(make):
+    y, prediction = np.random.default_rng(0).normal(size=(2, 50))
+    expected = sk.mean_pinball_loss(y, prediction, alpha=0.9)
+    assert make("quantile@0.9")(y, prediction) == approx(expected)
+    for name in "quantile@90", "quantile@0", "quantile@", "quantile@nan":
+        with pytest.raises(ValueError, match="above 0 and at most 1"):
+            make(name)

@@ -54,7 +54,11 @@ def add_commands(command: AddCommand) -> None:
     add("--max-bytes", type=byte_count, metavar="SIZE", help="of the file, such as 20k (20,000)")
     add("--max-leaves", type=positive_count, metavar="N", help="in all trees together")
     add("--tolerance", type=float, metavar="AMOUNT", help="by which the metric may get worse")
-    add("--metric", metavar="NAME", help="fidelity, or any metric (default: brier or squared)")
+    add(
+        "--metric",
+        metavar="NAME",
+        help="fidelity, or any metric, such as quantile@0.9 (default: brier or squared)",
+    )
     add = parser.add_argument_group("the rows").add_argument
     add(
         "--held-out",

@@ -56,7 +56,11 @@ def _add_compare_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--loss", metavar="NAME", help="what all methods optimise (default: the metric, if free to)"
     )
-    add("--metric", metavar="NAME", help="what ranks them (default: brier or squared)")
+    add(
+        "--metric",
+        metavar="NAME",
+        help="what ranks them, such as roc_auc or quantile@0.9 (default: brier or squared)",
+    )
     add("--control", metavar="METHOD", help="test the others against this one")
     add("--seed", type=int, metavar="N", help="of every random choice (default: 0)")
     add_reading_flags(parser)

@@ -1,6 +1,7 @@
 """The named metrics, the losses among them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -112,7 +113,19 @@ DEFINITIONS = {
     "hinge": _loss("Hinge loss of the mean log odds; two classes", "classification", means.hinge),
     "squared": _loss("Squared residual", "regression", means.squared),
     "log_cosh": _loss("Log of the residual's cosh", "regression", means.log_cosh),
-    "quantile": _loss("Pinball loss, of the median by default", "regression", means.quantile),
+    "quantile": _loss(
+        "Pinball loss of the median; of another level as quantile@0.9", "regression", means.quantile
+    ),
 }
 LOSSES = {name: entry for name, entry in DEFINITIONS.items() if entry.has_ambiguity}
 ALIASES = {"auc": "roc_auc", "absolute": "mae"}  # what a study's columns call them
+
+
+def split_level(name: str) -> tuple[str, float | None]:
+    """A name such as "quantile@0.9" as the metric's own and the level; any other has no level."""
+    if not isinstance(name, str) or not name.startswith("quantile@"):
+        return name, None
+    with suppress(ValueError):
+        if 0 < (level := float(name.removeprefix("quantile@"))) <= 1:
+            return "quantile", level
+    raise ValueError(f"the level in {name!r} must be above 0 and at most 1, as in 'quantile@0.9'")

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from evoens._checks import check_name, check_positive, check_shares
 from evoens._ties import tied
 from evoens._types import Array, Task
-from evoens.measures.catalogue import LOSSES
+from evoens.measures.catalogue import LOSSES, split_level
 from evoens.measures.metrics import Metric, MetricLike, bind_to_pool, check_metric
 from evoens.measures.scorers import MappedScorer, Scorer
 from evoens.pool import Pool, check_pool
@@ -29,7 +29,7 @@ class Loss(Metric):
     eps : float, default=1e-15
         The floor on each member's probabilities in "cross_entropy" and "hinge".
     quantile : float, default=0.5
-        The level of "quantile".
+        The level of "quantile", unless the name gives one, as "quantile@0.9" does.
 
     Examples
     --------
@@ -43,7 +43,9 @@ class Loss(Metric):
     quantile: float = 0.5
 
     def __post_init__(self) -> None:
-        check_name("loss", self.name, LOSSES)
+        name, level = split_level(self.name)
+        check_name("loss", name, LOSSES)
+        object.__setattr__(self, "quantile", level or self.quantile)
         check_positive("quantile", self.quantile, most=1)
         if check_positive("eps", self.eps, most=0.5) < 1e-37:
             raise ValueError(f"eps must be at least 1e-37, as float32 holds no less: {self.eps}")
@@ -138,9 +140,9 @@ def ambiguity(member_error: Array, error: Array) -> Array:
 def check_loss(loss: LossLike, task: Task) -> Metric:
     if loss is None:
         loss = "squared" if task == "regression" else "cross_entropy"
-    return check_metric(
-        Loss(loss) if isinstance(loss, str) and loss in LOSSES else loss, task, "loss"
-    )
+    if isinstance(loss, str) and split_level(loss)[0] in LOSSES:
+        loss = Loss(loss)
+    return check_metric(loss, task, "loss")
 
 
 def check_ambiguity(loss: Metric) -> Metric:

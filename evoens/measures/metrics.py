@@ -12,12 +12,14 @@ from evoens._checks import check_name
 from evoens._options import advice
 from evoens._types import Array, Direction, Task
 from evoens.measures import foreign
-from evoens.measures.catalogue import ALIASES, DEFINITIONS, Definition, Measure
+from evoens.measures.catalogue import ALIASES, DEFINITIONS, Definition, Measure, split_level
 from evoens.measures.labels import LabelMeasure, Threshold, are_probabilities, as_probabilities
 from evoens.measures.scorers import PredictionScorer, Scorer, speed_up
 from evoens.pool import Pool, check_y, distinct_labels, widen
 
 MetricLike: TypeAlias = "Metric | str | Callable[..., Any]"
+
+_NAMES = (*DEFINITIONS, "quantile@0.9")  # as an error lists them
 
 
 class Metric:
@@ -29,8 +31,9 @@ class Metric:
     Parameters
     ----------
     function : str, callable or Metric
-        A name in `METRICS`; a function ``function(y_true, prediction)``; one of scikit-learn's
-        metric functions; a scikit-learn scorer, or its name; or a metric to copy with changes.
+        A name in `METRICS`, or one with a level, as in "quantile@0.9"; a function
+        ``function(y_true, prediction)``; one of scikit-learn's metric functions; a scikit-learn
+        scorer, or its name; or a metric to copy with changes.
         If the rows have weights, a function is also given ``sample_weight=``.
     direction : {"min", "max"}, optional
         Whether lower or higher is better. It is known for all but your own functions, where the
@@ -85,6 +88,8 @@ class Metric:
         elif isinstance(function, str) or callable(function):
             self._function = function
             self.name = function if isinstance(function, str) else foreign.name_of(function)
+            if isinstance(function, str) and (level := split_level(function)[1]):
+                self.quantile = level
         else:
             raise TypeError(
                 f"a metric must be a name, a function or a scorer, got {function!r:.60}"
@@ -237,14 +242,15 @@ class Metric:
     @property
     def _definition(self) -> Definition:
         if self._function is None:
-            return DEFINITIONS[self.name]
+            return DEFINITIONS[split_level(self.name)[0]]
         function = self._function
         if not isinstance(function, str):
             return foreign.define(function, self.response)
+        function = split_level(function)[0]
         if function in DEFINITIONS or function in ALIASES:
             return DEFINITIONS[ALIASES.get(function, function)]
         if function not in get_scorer_names():
-            check_name("metric", function, DEFINITIONS)
+            check_name("metric", function, _NAMES)
         return foreign.define(get_scorer(function), None)
 
     def _settings(self) -> tuple[object, ...]:
@@ -320,7 +326,7 @@ class BoundMetric:
 def check_metric(metric: MetricLike, task: Task | None = None, argument: str = "metric") -> Metric:
     """Anything that stands for a metric as a `Metric`, if it applies to the task."""
     if isinstance(metric, str) and not is_metric_name(metric):
-        check_name(argument, metric, DEFINITIONS)
+        check_name(argument, metric, _NAMES)
     checked = metric if isinstance(metric, Metric) else Metric(metric)
     if task is not None and checked._definition.task not in (None, task):
         names = ", ".join(name for name, entry in DEFINITIONS.items() if entry.task == task)
@@ -331,7 +337,7 @@ def check_metric(metric: MetricLike, task: Task | None = None, argument: str = "
 
 
 def is_metric_name(name: str) -> bool:
-    return name in DEFINITIONS or name in ALIASES or name in get_scorer_names()
+    return split_level(name)[0] in DEFINITIONS or name in ALIASES or name in get_scorer_names()
 
 
 def bind_to_pool(metric: Metric, pool: Pool, reused: bool = False) -> Scorer:
