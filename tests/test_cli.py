@@ -3,6 +3,7 @@ import sys
 import warnings
 from unittest.mock import Mock
 
+import numpy as np
 import pandas as pd
 import pytest
 from studykit import assert_same, make_table, write_study
@@ -11,7 +12,7 @@ from evoens.cli import main
 from evoens.measures import METRICS, OBJECTIVES
 from evoens.pruners import METHODS
 from evoens.strategies import STRATEGIES
-from evoens.studies import compare, load_results
+from evoens.studies import compare, load_fronts, load_results
 
 
 @pytest.fixture(autouse=True)
@@ -157,3 +158,19 @@ def test_only_a_study_promises_to_resume(monkeypatch, capsys, handler, arguments
     monkeypatch.setattr(f"evoens.cli.{handler}", Mock(side_effect=KeyboardInterrupt))
     assert status(*arguments) == 130
     assert capsys.readouterr().err == f"evoens: interrupted{advice}\n"
+
+
+@pytest.mark.parametrize("flag", ["--metric", "--loss", "--objectives"])
+def test_a_study_takes_a_quantiles_level_in_its_name(flag, capsys):
+    y = np.arange(40.0)
+    arrays = {"predictions": [y - 1, y + 2], "y": y, "costs": [1, 2], "names": ["low", "high"]}
+    np.savez("pool.npz", **arrays)
+    size = ["quantile@0.9,cost"] if flag == "--objectives" else ["quantile@0.9", "--size", 1]
+    flags = ["--task", "regression", "--methods", "greedy", "--repeats", 1, flag, *size]
+    assert status("compare", "pool.npz", *flags) == 0
+    assert "target 'y'" in capsys.readouterr().err
+    # Two too high costs 2 * 0.1 at this level, and one too low 0.9; the median prefers the second.
+    points = load_fronts("evoens-results")
+    assert points["weights"][0][1] > 0
+    if flag == "--metric":
+        assert load_results("evoens-results")["quantile@0.9"][0] == pytest.approx(0.2)

@@ -1,6 +1,7 @@
 import gzip
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file
@@ -83,7 +84,7 @@ SAME = {
     "a title that nearly fills its row": ("Exported,2024-01-01,by hand,\n" + table(), {}),
     "a point in the title": ("Version;1.2;draft;\n;;;\n" + COMMAS, {}),
     "a blank line below the header": ("My data\n" + table().replace("outcome", "outcome\n"), {}),
-    "a title and no header": ("My data\n" + table(header=None), {}),
+    "a title and no header": ("My data\n" + table(header=None), {"skip_rows": 1}),
     "a padded title and no header": ("My data,,,\n" + table(header=None), {}),
     "lists among decimal points": (
         table([[*row, '"1,2"', '"3,4"'] for row in ROWS], [*HEADER, "a", "b"]),
@@ -92,15 +93,17 @@ SAME = {
     "a hint for Excel": ("sep=;\n" + COMMAS, {}),
     "row names": (table(NUMBERED, ["", *HEADER]), {}),
     "row names dropped": (table(NUMBERED, ["", *HEADER]), {"drop": 1}),
-    "row names with no title": (table(NUMBERED), {}),
-    "a title above those": ("My data\n" + table(NUMBERED), {}),
+    "row names with no title": (table(NUMBERED), {"row_names": True}),
+    "row names with a title": (table(NUMBERED, ["id", *HEADER]), {"row_names": True}),
+    "row names as R writes them": (table(NUMBERED, separator=" "), {}),
+    "a title above those": ("My data\n" + table(NUMBERED, separator="\t"), {}),
     "row names twice": (table([[r[0], *r] for r in NUMBERED], ["", "Unnamed: 0", *HEADER]), {}),
     "row names above numbered columns": (table(NUMBERED, ["", "0", "1", "2", "3"]), {}),
     "shuffled row names above those": (
         table([[str(5 * i % 24), *row] for i, row in enumerate(ROWS)], ["", "0", "1", "2", "3"]),
         {},
     ),
-    "row names of a resample in R": (table([["1.1", *ROWS[0]], *NUMBERED[1:]]), {}),
+    "row names of a resample in R": (table([["1.1", *ROWS[0]], *NUMBERED[1:]], separator="\t"), {}),
     "numbers in single quotes": (table([[f"'{row[0]}'", *row[1:]] for row in ROWS]), {}),
     "arff with spaces": (ARFF.replace(",", " "), {"name": "data.arff"}),
     "arff with tabs": (ARFF.replace(",", "\t"), {"name": "data.arff"}),
@@ -141,6 +144,16 @@ REFUSED = {
     "short header": (table(header=HEADER[:3]), "line 1 has 3 fields"),
     "unnamed column": (table(header=["width", "", "colour", "outcome"]), "no name.*drop='2'"),
     "commas or thousands": ("a;b\n" + "1,200;x\n300;y\n" * 3, "decimal=','.*thousands"),
+    "unquoted decimal commas": (
+        table([[f"{100 + i},5", *row[1:]] for i, row in enumerate(ROWS)]),
+        "line 1 has 4 fields.*decimal commas.*row_names=True",
+    ),
+    "those in two columns": (
+        table([[f"{i},5", f"{i},25", *row[2:]] for i, row in enumerate(ROWS)]),
+        "line 1 has 4 fields.*decimal commas",
+    ),
+    "those in the only column": ("price\n" + "1,5\n2,25\n" * 5, "line 1.*decimal commas"),
+    "those between spaces": ("x n y\n" + "1,5 3 yes\n2,5 4 no\n" * 5, "line 1.*separator="),
     "points among commas": (COMMAS.replace("1,25", "1.250"), "line 3.*thousands"),
     "day or month": ("a,b\n01/02/2024,x\n03/04/2024,y\n", "line 2.*day, month"),
     "no such date": ("a,b\n2024-02-01,x\n2024-02-30,y\n", "line 3.*not a date"),
@@ -273,6 +286,24 @@ def test_a_workbook_is_read_from_its_largest_sheet(load, tmp_path):
     data = load_dataset(tmp_path / "data.xlsx")
     assert data.fingerprint == expected
     assert "'Doors', the largest of 2 sheets" in data.describe()
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_sheet_is_never_the_table(load, tmp_path, state):
+    book = openpyxl.Workbook()
+    hidden = book.create_sheet("Lookup", 0)
+    hidden.sheet_state, book.active = state, 1
+    for row in [HEADER, *3 * ROWS]:
+        hidden.append(row)
+    book.save(tmp_path / "data.xlsx")
+    with pytest.raises(ValueError, match="only hidden sheets"):
+        load_dataset(tmp_path / "data.xlsx")
+    for row in [HEADER, *ROWS]:
+        book.active.append(row)
+    book.save(tmp_path / "data.xlsx")
+    data = load_dataset(tmp_path / "data.xlsx")
+    assert data.fingerprint == load(table()).fingerprint
+    assert data.describe().endswith("passed over 1 hidden sheet")
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ READING_FLAGS: dict[str, dict[str, Any]] = {
         "help": "a further mark for a missing value",
     },
     "header": {"action": argparse.BooleanOptionalAction, "help": "whether row 1 names the columns"},
+    "row_names": {"action": "store_true", "default": None, "help": "column 1 only names the rows"},
     "skip_rows": {"type": int, "metavar": "N", "help": "lines above the table"},
     "separator": {"metavar": "CHAR", "help": "one character, tab or space"},
     "decimal": {"metavar": "CHAR", "help": "the decimal mark"},

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NoReturn, Self
 from unicodedata import normalize
 
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from evoens._checks import check_memory
 from evoens._options import advice, option
 from evoens._types import Array, Table, Task
 from evoens.datasets.dialect import Dialect, looks_like_date, looks_numeric, seconds, some
@@ -35,6 +36,9 @@ class Cells:
     row_names: list[str] = field(default_factory=list)  # columns that only name the rows
     target: str | None = None
     predictions: Array | None = None  # made elsewhere; the columns are then no features
+    member_names: list[str] | None = None  # of the models behind the predictions
+    costs: Array | None = None  # of those models
+    matrix: Table = None  # a libsvm file's features, each in the column that its index says
     dialect: Dialect = field(default_factory=Dialect)
     has_nulls: bool = False  # the format marks missing values itself, so the text NA is text
     notes: list[str] = field(default_factory=list)  # what the reader passed over
@@ -65,7 +69,23 @@ class Cells:
 
     @property
     def n_rows(self) -> int:
+        if not self.columns and self.predictions is not None:
+            return int(self.predictions.shape[1])
         return len(next(iter(self.columns.values()), ()))
+
+    @property
+    def first_index(self) -> int:
+        """The index of the matrix's first column, as far as the file alone can tell."""
+        return 0 if 0 in self.matrix.indices else 1
+
+    def dense(self) -> Self:
+        """The same cells, with any matrix as the columns 1, 2, 3..."""
+        if self.matrix is None:
+            return self
+        X = self.matrix[:, self.first_index :]
+        check_memory("this sparse file as a full table", (24 * X.shape[0] + 1000) * X.shape[1])
+        features = {str(number): column for number, column in enumerate(X.T.toarray(), 1)}
+        return replace(self, columns=features | self.columns, matrix=None)
 
     def as_read(self, name: str) -> Array:
         """Numbers if every value is a plain number, and otherwise the text; never an error."""

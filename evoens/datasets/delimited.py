@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from itertools import islice, takewhile
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
 
 import numpy as np
 
@@ -26,9 +26,7 @@ Rows: TypeAlias = dict[int, list[str]]  # by the line that each starts on
 def read_delimited(content: bytes, dialect: Dialect) -> Cells:
     text = dialect.decode(content)
     separator = dialect.separator or _find_separator(text)
-    # Where semicolons separate fields, a point often separates thousands.
-    doubt_points = separator == ";" and dialect.separator is None
-    return find_table(_split_rows(text, separator), dialect, doubt_points)
+    return find_table(_split_rows(text, separator), dialect, separator)
 
 
 def _find_separator(text: str) -> str:
@@ -77,7 +75,7 @@ def _find_decimal_mark(rows: Grid, doubt_points: bool) -> str:
     return "," if telling and all("," in number for number in telling) else "."
 
 
-def find_table(rows: Rows, dialect: Dialect, doubt_points: bool = False) -> Cells:
+def find_table(rows: Rows, dialect: Dialect, separator: str | None = None) -> Cells:
     rows = {line: row for line, row in rows.items() if any(map(str.strip, row))}
     if len(rows) < 2:
         raise ValueError("the file has no rows of data")
@@ -87,31 +85,45 @@ def find_table(rows: Rows, dialect: Dialect, doubt_points: bool = False) -> Cell
             "found only one column, and values need a target or ids beside them; add those"
             + advice(", or name the separator with", "separator")
         )
-    start = _skip_titles(dict(islice(rows.items(), SAMPLE)), width, dialect)
+    start = _skip_titles(dict(islice(rows.items(), SAMPLE)), width, dialect, separator)
     lines = [line for line in rows if line >= start]
     table, header = [rows[line] for line in lines], dialect.header
+    # Where semicolons separate fields, a point often separates thousands.
+    doubt_points = separator == ";" and dialect.separator is None
     dialect.decimal = dialect.decimal or _find_decimal_mark(table, doubt_points)
     if len(table[0]) == width - 1:
+        may_be_r = separator != "," and _could_name_rows([row[0] for row in table[1:]])
         if not any(row[-1] for row in table[1:]):  # every row but the header ends in a separator
             table[0].append("")
-        elif header is not False and _could_name_rows([row[0] for row in table[1:]]):
+        elif header is not False and (dialect.row_names or may_be_r):
             table[0].insert(0, "")  # R writes no title above the row names
             header = True
     for line, row in zip(lines, table, strict=True):
         if len(row) != width:
-            raise ValueError(
-                f"line {line} has {len(row)} fields, where most lines have {width}; correct it"
-                + advice(", skip it with", "skip_rows")
-                + advice(", or pass", "separator")
-            )
+            _refuse_width(line, len(row), width, line == start, separator)
     cells = (
         _read_transposed(table, header, dialect)
         if dialect.transpose
         else _read_upright(table, lines, header, dialect)
     )
+    if dialect.row_names:
+        cells.row_names = cells.row_names or list(cells.columns)[:1]
     if start > min(rows):
         cells.notes.append(f"skipped the title above line {start}")
     return cells
+
+
+def _refuse_width(
+    line: int, count: int, width: int, is_top: bool, separator: str | None
+) -> NoReturn:
+    problem = f"line {line} has {count} fields, where most lines have {width}"
+    if separator == ",":
+        problem += "; if decimal commas split the numbers, quote those or separate with semicolons"
+    if is_top and count == width - 1:
+        problem += advice("; if each row starts with its name, pass", "row_names", True)
+    if is_top:
+        problem += advice("; if it is a title, pass", "skip_rows", line)
+    raise ValueError(f"{problem}; otherwise correct it{advice(', or pass', 'separator')}")
 
 
 def _read_upright(table: Grid, lines: list[int], header: bool | None, dialect: Dialect) -> Cells:
@@ -155,7 +167,7 @@ def _name_columns(table: Grid, header: bool) -> Cells:
     return cells
 
 
-def _skip_titles(rows: Rows, width: int, dialect: Dialect) -> int:
+def _skip_titles(rows: Rows, width: int, dialect: Dialect, separator: str | None) -> int:
     """The line on which the table starts."""
     filled = {line: sum(bool(cell.strip()) for cell in row) for line, row in rows.items()}
     usual = max(list(filled.values())[len(rows) // 2 :])
@@ -168,11 +180,13 @@ def _skip_titles(rows: Rows, width: int, dialect: Dialect) -> int:
         if start == min(rows) or _header_votes(table, dialect) == {True}:
             return start
     # With no header to mark the start, only a lone cell is surely no part of the table.
-    return next(line for line, row in rows.items() if line == first or not _is_lone_text(row))
+    return next(n for n, row in rows.items() if n == first or not _is_title(row, separator))
 
 
-def _is_lone_text(row: list[str]) -> bool:
-    return len(row) == 1 or (len(row) > 2 and not any(row[1:]) and not _is_quantity(row[0]))
+def _is_title(row: list[str], separator: str | None) -> bool:
+    if len(row) == 1:
+        return separator != ","  # or it may be the header of rows that split at decimal commas
+    return len(row) > 2 and not any(row[1:]) and not _is_quantity(row[0])
 
 
 def _could_name_rows(cells: list[str]) -> bool:

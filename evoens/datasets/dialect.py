@@ -45,6 +45,7 @@ class Dialect:
     categorical: OneOrMany = ()
     encoding: str = "utf-8-sig"
     format: str | None = None
+    row_names: bool = False
 
     def __post_init__(self) -> None:
         check_name(option("decimal"), self.decimal or ".", (".", ","))

@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evoens._checks import check_memory, check_name
+from evoens._checks import check_amounts, check_memory, check_name
 from evoens._options import option
+from evoens._types import Array
 from evoens.datasets.cells import Cells
 from evoens.datasets.delimited import INDEX_TITLE, find_table, read_delimited
 from evoens.datasets.dialect import Dialect, some
@@ -88,16 +89,23 @@ def _format_of(path: Path, content: bytes) -> str:
 
 
 def read_sheet(content: bytes, dialect: Dialect) -> Cells:
-    """The table on a workbook's largest sheet."""
-    with _refusing("cannot read the file as a spreadsheet"):
-        sheets = pd.read_excel(
-            _open_archive(content), None, header=None, dtype=str, na_filter=False, engine="openpyxl"
-        )
+    """The table on the largest of a workbook's sheets that are not hidden."""
+    with (
+        _refusing("cannot read the file as a spreadsheet"),
+        pd.ExcelFile(_open_archive(content), engine="openpyxl") as file,
+    ):
+        shown = [sheet.title for sheet in file.book.worksheets if sheet.sheet_state == "visible"]
+        sheets = pd.read_excel(file, shown, header=None, dtype=str, na_filter=False)
+        n_hidden = len(file.book.worksheets) - len(shown)
+    if n_hidden and all(sheet.empty for sheet in sheets.values()):
+        raise ValueError("only hidden sheets hold anything; unhide the one with the table")
     name = max(sheets, key=lambda name: sheets[name].size)
     rows = sheets[name].fillna("").to_numpy().tolist()[dialect.skip_rows :]
     cells = find_table(dict(enumerate(rows, dialect.skip_rows + 1)), dialect)
     if len(sheets) > 1:
         cells.notes.append(f"read {name!r}, the largest of {len(sheets)} sheets")
+    if n_hidden:
+        cells.notes.append(f"passed over {n_hidden} hidden sheet{'s' * (n_hidden > 1)}")
     return cells
 
 
@@ -121,27 +129,51 @@ def read_libsvm(content: bytes, dialect: Dialect) -> Cells:
 
     text = dialect.decode(content)
     with _refusing("not valid libsvm"):
-        X, y = load_svmlight_file(io.BytesIO(text.encode()))
-    check_memory("this sparse file as a full table", (24 * X.shape[0] + 1000) * X.shape[1])
-    columns = {str(number): column for number, column in enumerate(X.T.toarray(), 1)}
-    return Cells({**columns, "class": y})
+        X, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+    return Cells({"class": y}, matrix=X)
 
 
 def read_npz(content: bytes, dialect: Dialect) -> Cells:
     """Members' predictions, with classes in sorted order, and the arrays of one value a row."""
     with _refusing("cannot read the file as arrays (save Python objects with astype(str))"):
         arrays = dict(np.load(_open_archive(content), allow_pickle=False))
-    if not {"predictions", "y"} <= set(arrays) or np.ndim(arrays["y"]) != 1:
-        raise ValueError(f"needs the arrays 'predictions' and a flat 'y', but has {some(arrays)}")
-    predictions, y = np.asarray(arrays.pop("predictions")), arrays["y"]
+    if np.ndim(arrays.get("predictions")) < 2 or np.ndim(arrays.get("y", ())) != 1:
+        raise ValueError(
+            "needs the arrays 'predictions', with the members along its first axis, and a flat "
+            f"'y', but has {some(arrays)}"
+        )
+    predictions = arrays.pop("predictions")
     if (classes := arrays.pop("classes", None)) is not None:
-        if predictions.shape[2:] != classes.shape or sorted(classes) != list(np.unique(y)):
+        labels = np.unique(arrays.get("y", classes))
+        if predictions.shape[2:] != classes.shape or sorted(classes) != list(labels):
             raise ValueError("'classes' must list the labels of 'y', one for each predicted column")
         predictions = predictions[..., np.argsort(classes)]
-    columns = {name: values for name, values in arrays.items() if np.shape(values) == y.shape}
-    cells = Cells.from_frame(pd.DataFrame(columns))
-    declared = {name for name, values in columns.items() if values.dtype.kind in "US"}
-    return replace(cells, target="y", predictions=predictions, declared=declared)
+    shape = arrays["y"].shape if "y" in arrays else predictions.shape[1:2]
+    names, costs = (_of_members(arrays, key, len(predictions), shape) for key in ("names", "costs"))
+    if names is not None and len(set(names)) < len(names):
+        raise ValueError(f"'names' must all differ, and are {some(names)}")
+    if costs is not None and costs.dtype.kind not in "iuf":
+        raise ValueError(f"'costs' must be numbers, and are {some(costs)}")
+    columns = {name: values for name, values in arrays.items() if values.shape == shape}
+    return replace(
+        Cells.from_frame(pd.DataFrame(columns)),
+        target="y",
+        predictions=predictions,
+        member_names=None if names is None else names.astype(str).tolist(),
+        costs=None if costs is None else check_amounts("'costs'", costs, len(costs)),
+        declared={name for name, values in columns.items() if values.dtype.kind in "US"},
+    )
+
+
+def _of_members(
+    arrays: dict[str, Array], key: str, n_members: int, of_rows: tuple[int, ...]
+) -> Array | None:
+    """Take out the array of this name, unless it has a value for each row instead."""
+    if key not in arrays or arrays[key].shape == of_rows != (n_members,):
+        return None
+    if (shape := arrays[key].shape) != (n_members,):
+        raise ValueError(f"{key!r} must have a value for each of {n_members} members, not {shape}")
+    return arrays.pop(key)
 
 
 READERS = {"csv": read_delimited, "tsv": read_delimited, "arff": read_arff, "keel": read_arff}

@@ -36,6 +36,7 @@ def load_dataset(
     positive_share: float | None = None,
     transpose: bool = False,
     header: bool | None = None,
+    row_names: bool = False,
     separator: str | None = None,
     decimal: str | None = None,
     skip_rows: int = 0,
@@ -76,6 +77,8 @@ def load_dataset(
         The file has a row for each variable and a column for each sample.
     header : bool, optional
         Whether the first row names the columns; told from the file by default.
+    row_names : bool
+        The first field of each row only names it. The header need have no title for it.
     separator, decimal : str, optional
         The marks between fields and before a fraction; told from the file by default.
     skip_rows : int
@@ -104,13 +107,24 @@ def load_dataset(
     task = task or (NAMED[name].task if _is_named(source) else "classification")
     check_name("task", task, get_args(Task))
     dialect = Dialect(
-        transpose, header, separator, decimal, skip_rows, missing, categorical, encoding, format
+        transpose,
+        header,
+        separator,
+        decimal,
+        skip_rows,
+        missing,
+        categorical,
+        encoding,
+        format,
+        row_names,
     )
     with options_of(load_dataset), about(source):
         cells = read_cells(source, dialect)
         given = {"target": target, "groups": groups, "time": time, "split": split}
         roles = {role: find(role, c, cells.columns) for role, c in given.items() if c is not None}
         dropped = {find("drop", column, cells.columns) for column in listed(drop)}
+        if cells.predictions is not None and "y" not in cells.columns and target is None:
+            raise ValueError("needs the arrays 'predictions' and a flat 'y', and has no 'y'")
         dataset = _assemble(name, cells, task, roles, dropped)
         if positive is not None and (labels := listed(positive)):
             dataset = one_against_rest(dataset, labels)
@@ -136,13 +150,15 @@ def about(source: str | PathLike[str]) -> Iterator[None]:
         raise ValueError(error if names_source else f"{source}: {error}") from None
 
 
-def read_cells(source: str | PathLike[str], dialect: Dialect) -> Cells:
+def read_cells(source: str | PathLike[str], dialect: Dialect, sparse: bool = False) -> Cells:
+    """The cells of a file or a named set. With `sparse`, a libsvm file keeps its `matrix`."""
     found = locate(str(source)) if _is_named(source) else Path(source).expanduser()
     if isinstance(found, Path) and (found.is_dir() or not found.exists()):
         raise ValueError(f"no file or data set {str(source)!r}; the names are {', '.join(NAMED)}")
     cells = read_file(found, dialect) if isinstance(found, Path) else found
     if not cells.n_rows:
         raise ValueError("there are no rows or no columns of data")
+    cells = cells if sparse else cells.dense()
     categorical = {find("categorical", name, cells.columns) for name in listed(dialect.categorical)}
     return replace(cells, dialect=dialect, declared=cells.declared | categorical)
 
@@ -181,6 +197,8 @@ def _assemble(
         y,
         task,
         predictions=cells.predictions,
+        member_names=cells.member_names,
+        costs=cells.costs,
         target=target,
         groups=cells.groups(roles["groups"]) if "groups" in roles else None,
         time=cells.times(roles["time"]) if "time" in roles else None,
@@ -193,7 +211,10 @@ def _as_predictions(dataset: Dataset, costs: Any) -> Dataset:
     """The data set with its members' costs, and any features read as their predictions."""
     if dataset.predictions is not None and costs is None:
         return dataset
+    from evoens._predictions import in_member_order  # it imports numba, as a pool does
+
     table = dataset.X if dataset.predictions is None else dataset.predictions
+    costs = in_member_order("costs", costs, dataset.member_names) if dataset.member_names else costs
     found = Dataset.from_predictions(table, dataset.y, task=dataset.task, costs=costs)
     assert found.predictions is not None
     # A pool takes a lone column as the last class's, and here it is the positive class's.
@@ -203,7 +224,7 @@ def _as_predictions(dataset: Dataset, costs: Any) -> Dataset:
         dataset,
         X=found.X,
         predictions=found.predictions[..., ::-1] if is_reversed else found.predictions,
-        member_names=found.member_names,
+        member_names=dataset.member_names or found.member_names,
         costs=found.costs,
     )
 
