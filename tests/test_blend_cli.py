@@ -9,6 +9,7 @@ from pytest import approx
 from scipy.special import expit, softmax
 
 from evoens import blend
+from evoens.blending import Blend
 from evoens.cli import main
 
 MODELS = ["forest", "linear", "knn"]
@@ -179,12 +180,85 @@ def test_a_leak_gets_a_warning(files, capsys):
     assert "warning: the predictions of 'leak' score suspiciously" in capsys.readouterr().err
 
 
-def test_ids_stay_the_same_text_and_are_never_formulas_in_a_workbook(files, capsys):
-    ids = ["=1+1", "007", "12345678901234567890", "NA", "1e5", "-3"]
-    files[2][:6].set_axis(pd.Index(ids, name="id")).to_csv("test.csv")
+def with_ids(table, ids, name="id"):
+    table[: len(ids)].set_axis(pd.Index(ids, name=name)).to_csv("test.csv")
+
+
+def test_ids_stay_the_same_text_and_are_never_formulas_in_a_workbook(files):
+    ids = ["007", "12345678901234567890", "NA", "1e5", "-3", "-2.5e-07", "+1", "-", "a=b"]
+    with_ids(files[2], ids)
     assert run("oof.csv --truth truth.csv --test test.csv", *QUICK) == 0
     assert [line.split(",")[0] for line in Path("blended.csv").read_text().split()[1:]] == ids
-    assert "'=1+1' as a formula" in capsys.readouterr().err
+    with_ids(files[2], ids := ["=1+1", *ids])
     assert run("--weights blend.json --test test.csv --out blended.xlsx") == 0
     cells = openpyxl.load_workbook("blended.xlsx").active["A"][1:]
     assert [(cell.value, cell.data_type) for cell in cells] == [(text, "s") for text in ids]
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-1+2", "@SUM(A1)", "\t=A1", "a;=A1", "\uff1dA1"])
+@pytest.mark.parametrize("place", ["id", "header", "label"])
+def test_a_formula_is_refused_before_the_search(files, capsys, monkeypatch, place, text):
+    monkeypatch.setattr("evoens.blending.blend", None)
+    table, y, new = files
+    name = text.strip() if place == "header" else "id"
+    table.assign(y=y.replace("no", text if place == "label" else "no")).rename_axis(name).to_csv(
+        "oof.csv"
+    )
+    with_ids(new, ["a", text if place == "id" else "b"], name)
+    out = "out.tsv" if place == "label" else "out.csv"
+    assert run("oof.csv --target y --separator , --metric f1 --test test.csv --out", out) == 2
+    assert "as a formula" in (error := capsys.readouterr().err)
+    assert ".xlsx or .parquet" in error
+
+
+def test_the_labels_of_saved_weights_are_no_formulas_either(capsys):
+    Blend(pd.Series({"knn": 1.0}), "f1", np.array(["=A1", "yes"]), 0.5).save("blend.json")
+    assert run("--weights blend.json --test test.csv") == 2
+    assert "'=A1'" in capsys.readouterr().err
+    assert not Path("blended.csv").exists()
+
+
+def test_a_run_that_fails_at_its_last_step_replaces_nothing(files, capsys):
+    with_ids(files[2], ["a", "bell\a"])
+    outputs = [Path(name) for name in ("blend.json", "front.svg", "out.xlsx")]
+    for path in outputs:
+        path.write_text("earlier")
+    flags = "--plot front.svg --test test.csv --out out.xlsx"
+    assert run("oof.csv --truth truth.csv", flags, *QUICK) == 2
+    assert [path.read_text() for path in outputs] == ["earlier"] * 3
+    assert "Wrote" not in capsys.readouterr().out
+
+
+def test_the_column_that_is_taken_for_the_truth_is_named(files, capsys):
+    truth = files[1].to_frame().assign(later=["unknown", "known"] * 100)
+    truth.to_csv("truth.csv")
+    assert run("oof.csv --truth truth.csv --categorical later", *QUICK) == 0
+    assert "true values are column 'later' of truth.csv" in capsys.readouterr().out
+    truth.assign(fold=np.arange(200) % 5).to_csv("truth.csv")
+    assert run("oof.csv --truth truth.csv") == 2
+    assert "true values are column 'fold' of truth.csv" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_an_npz_file_gives_its_predictions_truth_names_and_costs(n_classes):
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=90) if n_classes else rng.normal(size=90)
+    predictions = y + rng.normal(size=(3, 90))
+    if n_classes:
+        predictions = softmax(np.eye(n_classes)[y] + rng.normal(size=(3, 90, n_classes)), axis=2)
+    np.savez("oof.npz", predictions=predictions, y=y, names=MODELS, costs=[9, 1, 1], fold=y * 0)
+    np.savez("test.npz", predictions=predictions[::-1, :5], names=MODELS[::-1])
+    assert run("oof.npz --max-cost 2 --test test.npz", *QUICK) == 0
+    weights = saved()["weights"]
+    assert (list(weights), weights["forest"]) == (MODELS, 0)
+    expected = np.tensordot(list(weights.values()), predictions[:, :5], 1)
+    blended = pd.read_csv("blended.csv", index_col="row").filter(like="prediction")
+    assert blended.squeeze().to_numpy() == approx(expected[:, 1] if n_classes == 2 else expected)
+
+
+def test_a_quantile_metric_takes_its_level(capsys):
+    y = np.random.default_rng(0).normal(size=200)
+    pd.DataFrame({"low": y * 0 - 3, "high": y * 0 + 3, "y": y}).to_csv("r.csv", index=False)
+    assert run("r.csv --target y --metric quantile@0.9", *QUICK) == 0
+    assert 6 * saved()["weights"]["high"] - 3 == approx(np.quantile(y, 0.9), abs=0.15)
+    assert saved()["metric"] == "quantile@0.9"

@@ -127,15 +127,7 @@ class Blend:
         path : str or path
             The file. One that exists is replaced only once the new one is whole.
         """
-        content = {
-            "metric": self.metric,
-            "weights": {str(name): weight for name, weight in self.weights.items()},
-            "classes": None if self.classes is None else self.classes.tolist(),
-            "threshold": self.threshold,
-            "positive": np.asarray(self.positive).tolist(),
-        }
-        text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
-        write_files({Path(path): text.encode()})
+        write_files({Path(path): as_json(self)})
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -161,3 +153,15 @@ class Blend:
         except (KeyError, TypeError, ValueError, RecursionError) as error:
             reason = f"it has no {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"{path} does not hold a blend's weights as JSON: {reason}") from None
+
+
+def as_json(found: Blend) -> bytes:
+    """The file that `Blend.save` writes."""
+    content = {
+        "metric": found.metric,
+        "weights": {str(name): weight for name, weight in found.weights.items()},
+        "classes": None if found.classes is None else found.classes.tolist(),
+        "threshold": found.threshold,
+        "positive": np.asarray(found.positive).tolist(),
+    }
+    return (json.dumps(content, indent=2, ensure_ascii=False) + "\n").encode()

@@ -2,9 +2,9 @@
 
 import io
 import re
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -14,7 +14,9 @@ from evoens.blending.tables import class_columns
 from evoens.cli.prediction_files import name_and_path
 
 _PICTURES = (".png", ".svg", ".pdf")
-_FORMULA = re.compile(r"[=@]|[-+](?![\d.]*$)")
+# A spreadsheet skips leading spaces, and in many countries also splits a line at semicolons.
+_FORMULA = re.compile(r"\s*[-+=@].|.*;\s*=.", re.DOTALL)
+_NUMBER = re.compile(r"\s*[-+](\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
 def check_outputs(
@@ -33,6 +35,17 @@ def check_outputs(
             taken.add(path.resolve())
 
 
+def check_texts(texts: Iterable[object], out: Path) -> None:
+    """Refuse what would be a formula in delimited text, which cannot mark a cell as text."""
+    if out.suffix.lower() in (".csv", ".tsv"):
+        for text in map(str, texts):
+            if _FORMULA.match(normalize("NFKC", text)) and not _NUMBER.fullmatch(text):
+                raise ValueError(
+                    f"a spreadsheet would run {text!r:.60} in {out} as a formula, and to escape it "
+                    "would change an id or a label; end --out in .xlsx or .parquet"
+                )
+
+
 def blended_table(found: Blend, ids: pd.Index, predictions: pd.DataFrame) -> pd.DataFrame:
     """The ids, the blended prediction, and the label where that is more than a rounding."""
     blended = found.predict(predictions)
@@ -47,18 +60,11 @@ def blended_table(found: Blend, ids: pd.Index, predictions: pd.DataFrame) -> pd.
 
 
 def as_bytes(table: pd.DataFrame, path: Path) -> bytes:
+    check_texts([*table.columns, *table.select_dtypes(exclude="number").to_numpy().ravel()], path)
     return _WRITERS[path.suffix.lower()](table)
 
 
 def _delimited(table: pd.DataFrame, separator: str = ",") -> bytes:
-    # Text has no way to mark a cell as text, and an escape would change the id.
-    texts = [*table.columns, *table.select_dtypes(exclude="number").to_numpy().ravel()]
-    if formula := next((text for text in map(str, texts) if _FORMULA.match(text)), None):
-        warnings.warn(
-            f"a spreadsheet would run {formula!r:.60} as a formula; to open the blend in one, "
-            "give --out a name that ends in .xlsx",
-            stacklevel=1,
-        )
     return bytes(table.to_csv(sep=separator, index=False, lineterminator="\n").encode())
 
 

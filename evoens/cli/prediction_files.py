@@ -66,6 +66,38 @@ class File:
                 self.cells.refuse(column, repeats, f"the id {ids[repeats][0]!r:.60} is repeated")
         return ids
 
+    def members(self, classes: Array | None, drop: list[str]) -> dict[str, Array]:
+        """An .npz file's array of predictions, as the columns that `blend` takes."""
+        predictions = self.cells.predictions
+        assert predictions is not None
+        if predictions.shape[1] != self.cells.n_rows:
+            raise ValueError(
+                f"{self.path}: 'predictions' has shape {predictions.shape}, and needs the members "
+                f"first and then the {self.cells.n_rows:,} rows"
+            )
+        kept = {
+            n: own for n, own in zip(self.member_names, predictions, strict=True) if n not in drop
+        }
+        if predictions.ndim == 2:
+            return kept
+        if classes is None or predictions.shape[2:] != classes.shape:
+            count = "no" if classes is None else len(classes)
+            raise ValueError(
+                f"{self.path}: 'predictions' has shape {predictions.shape}, which is not (members, "
+                f"rows, classes), as there are {count} classes"
+            )
+        return {
+            name: column
+            for member, own in kept.items()
+            for name, column in zip(class_columns(member, classes), own.T, strict=True)
+        }
+
+    @property
+    def member_names(self) -> list[str]:
+        """Those of an .npz file, which are numbers if it gives none."""
+        count = 0 if self.cells.predictions is None else len(self.cells.predictions)
+        return self.cells.member_names or [str(member) for member in range(count)]
+
     def numbers(self, column: str, what: str = "prediction") -> Array:
         with about(self.path):
             values = self.cells.interpret(column, dates=False)
@@ -94,21 +126,26 @@ class Layout:
 
     def training_rows(
         self, sources: list[str], truth_source: str | None, task: Task | None, named: dict[str, Any]
-    ) -> dict[str, Any]:
-        """The arguments of `blend` that come from files, in the true values' order of rows."""
-        if truth_source is None and named["target"] is None:
+    ) -> tuple[dict[str, Any], str]:
+        """The arguments of `blend` that come from files, and in words where the true values are.
+
+        The rows are in the order of the true values.
+        """
+        files = self.read(sources)
+        if not (truth_source or named["target"] or files[0].cells.target in files[0].cells.columns):
             raise ValueError(
                 "name the file of true values with --truth, or their column with --target"
             )
-        files = self.read(sources)
         truth = files[0] if truth_source is None else File.read(truth_source, self.options)
         id_name = self._id_name([truth, *files], needed=len(files) > 1 or truth is not files[0])
         roles = {role: truth.find(role, c) for role, c in named.items() if c}
         others = self._other_columns(truth, [id_name, *roles.values()])
         if "target" not in roles:
+            if truth.cells.target in truth.cells.columns:
+                others.append(truth.cells.target)
             if not others:
                 raise ValueError(f"{truth.path} has no column of true values; see --target")
-            roles["target"] = truth.cells.target or others[-1]
+            roles["target"] = others[-1]
         rows: dict[str, Any] = {}
         with about(truth.path):
             rows["y"] = _true_values(truth.cells, roles["target"], task)
@@ -119,42 +156,76 @@ class Layout:
 
         classes = None if rows["y"].dtype.kind == "f" else np.unique(rows["y"])
         table: dict[str, Array] = {}
+        costs: dict[str, float] = {}
         for file, order in zip(files, _orders(truth, files, id_name), strict=True):
-            # A file of one model's predictions may head them with the target's name.
-            columns = self._other_columns(file, [id_name, *roles.values()])
-            if file is not truth and not columns:
-                columns = self._other_columns(file, [id_name])
-            if not columns:
-                raise ValueError(f"{file.path} has no column of predictions")
-            names = _as_one_model(file, columns, classes) if len(files) > 1 else None
-            for name, column in (names or {column: column for column in columns}).items():
-                if name in table:
-                    raise ValueError(f"two files hold a model called {name!r}; use NAME=FILE")
-                table[name] = file.numbers(column)[order]
-        return rows | {"predictions": pd.DataFrame(table)}
+            if file.cells.predictions is None:
+                own = self._models(file, [id_name, *roles.values()], classes, files, truth)
+            else:
+                own = file.members(classes, self.drop)
+            if repeated := [name for name in own if name in table]:
+                raise ValueError(f"two files hold a model called {repeated[0]!r}; use NAME=FILE")
+            table |= {name: values[order] for name, values in own.items()}
+            if file.cells.costs is not None:
+                costs |= dict(zip(file.member_names, file.cells.costs, strict=True))
+        rows["costs"] = costs or None
+        rows["predictions"] = pd.DataFrame(table)
+        return rows, f"column {roles['target']!r} of {truth.path}"
 
-    def test_predictions(self, files: list[File], found: Blend) -> tuple[pd.Index, pd.DataFrame]:
-        """The first file's ids, and in their order the columns that the blend needs."""
-        id_name = self._id_name(files, needed=True)
-        assert id_name is not None
+    def test_ids(self, files: list[File]) -> pd.Index:
+        """The first file's ids; for a lone .npz file without any, the numbers of its rows."""
+        id_name = self._test_id_name(files)
+        return (
+            files[0].ids(id_name) if id_name else pd.RangeIndex(files[0].cells.n_rows, name="row")
+        )
+
+    def test_predictions(self, files: list[File], found: Blend) -> pd.DataFrame:
+        """The columns that the blend needs, in the order of the `test_ids`."""
+        id_name = self._test_id_name(files)
         kept = [str(name) for name in found.weights.index[found.weights > 0]]
         needed = {name for model in kept for name in (model, *class_columns(model, found.classes))}
         table: dict[str, Array] = {}
         for file, order in zip(files, _orders(files[0], files, id_name), strict=True):
-            columns = self._other_columns(file, [id_name])
-            names = _as_one_model(file, columns, found.classes) if file.model in kept else None
-            for name, column in (names or {column: column for column in columns}).items():
-                if name in table:
-                    raise ValueError(f"two test files hold a model called {name!r}; use NAME=FILE")
-                if name in needed:
-                    table[name] = file.numbers(column)[order]
+            if file.cells.predictions is None:
+                columns = self._other_columns(file, [id_name])
+                names = _as_one_model(file, columns, found.classes) if file.model in kept else None
+                names = names or {column: column for column in columns}
+                own = {name: file.numbers(names[name]) for name in names if name in needed}
+            else:
+                own = file.members(found.classes, self.drop)
+            if repeated := [name for name in own if name in table]:
+                raise ValueError(
+                    f"two test files hold a model called {repeated[0]!r}; use NAME=FILE"
+                )
+            table |= {name: values[order] for name, values in own.items() if name in needed}
         for model in kept:
             if table.keys().isdisjoint([model, *class_columns(model, found.classes)]):
                 raise ValueError(
                     f"--test has no predictions of {model!r}: no column has that name, and no file "
                     f"holds that model alone; name its file as {model}=FILE"
                 )
-        return files[0].ids(id_name), pd.DataFrame(table)
+        return pd.DataFrame(table)
+
+    def _models(
+        self,
+        file: File,
+        used: list[str | None],
+        classes: Array | None,
+        files: list[File],
+        truth: File,
+    ) -> dict[str, Array]:
+        """A table's predictions, as the columns that `blend` takes. `used` starts with the id."""
+        # A file of one model's predictions may head them with the target's name.
+        columns = self._other_columns(file, used)
+        if file is not truth and not columns:
+            columns = self._other_columns(file, used[:1])
+        if not columns:
+            raise ValueError(f"{file.path} has no column of predictions")
+        names = _as_one_model(file, columns, classes) if len(files) > 1 else None
+        names = names or {column: column for column in columns}
+        return {name: file.numbers(column) for name, column in names.items()}
+
+    def _test_id_name(self, files: list[File]) -> str | None:
+        return self._id_name(files, needed=len(files) > 1 or files[0].cells.predictions is None)
 
     def _id_name(self, files: list[File], needed: bool) -> str | None:
         """The user's id column; else one called id; else a first column that all files share."""
@@ -174,6 +245,8 @@ class Layout:
         return None
 
     def _other_columns(self, file: File, used: list[str | None]) -> list[str]:
+        if file.cells.predictions is not None:  # an .npz file's other arrays are no models
+            return []
         aside = {name.casefold() for name in (*used, *self.drop, *file.cells.row_names) if name}
         return [column for column in file.cells.columns if column.casefold() not in aside]
 
