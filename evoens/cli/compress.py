@@ -14,6 +14,9 @@ from evoens.cli.reading import add_reading_flags, reading_options
 if TYPE_CHECKING:
     import pandas as pd
 
+    from evoens._types import Model, Task
+    from evoens.cli.model_inputs import FileRows
+
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
 
 
@@ -24,8 +27,8 @@ def add_commands(command: AddCommand) -> None:
         "model",
         type=Path,
         metavar="MODEL",
-        help="a .skops, .joblib, .pkl, .txt (LightGBM), .json or .ubj (XGBoost) file; "
-        "reading a pickle (.joblib, .pkl) runs code",
+        help="a .skops, .joblib or .pkl file, or LightGBM's, XGBoost's or CatBoost's own; "
+        "use only files that you trust, as reading a pickle runs code",
     )
     add("data", metavar="DATA", help="rows with the model's columns, and any target")
     add(
@@ -71,6 +74,15 @@ def add_commands(command: AddCommand) -> None:
     add("--no-target", action="store_true", help="DATA has no labels")
     add("--test", metavar="FILE", help="other rows, used only to score both models")
     add("--weights", metavar="COLUMN", help="how much each row counts")
+    add = parser.add_argument_group("how the model was given its rows").add_argument
+    add("--model-missing", type=float, metavar="NUMBER", help="XGBoost's missing=, such as -999")
+    add(
+        "--sparse",
+        action=argparse.BooleanOptionalAction,
+        help="as a sparse matrix (default: told from DATA and its labels)",
+    )
+    add("--first-index", type=int, choices=(0, 1), help="of a libsvm file (default: told likewise)")
+    add("--force", action="store_true", help="go on though the labels suggest a misreading")
     add_reading_flags(parser, without=("time", "positive", "positive_share"))
 
 
@@ -90,10 +102,9 @@ def _constrained(direction: int, text: str) -> list[tuple[str, int]]:
 def _compress(arguments: argparse.Namespace) -> int:
     from evoens._files import check_destination
     from evoens.cli.model_inputs import read_rows
+    from evoens.cli.sparse_rows import Layout
     from evoens.estimators import CompressedClassifier, CompressedRegressor
     from evoens.models.export_formats import format_of
-    from evoens.models.model_files import read_model
-    from evoens.shrinking.fitting import has_been_fitted
     from evoens.shrinking.large_model import LargeModel, tasks_of
     from evoens.shrinking.scoring import compare
     from evoens.shrinking.wrappers import split_pipeline
@@ -108,22 +119,21 @@ def _compress(arguments: argparse.Namespace) -> int:
     directions = dict(arguments.monotonic_cst)
     if both := [name for name, way in arguments.monotonic_cst if directions[name] != way]:
         raise ValueError(f"{both[0]!r} is in both --rising and --falling")
-    model = read_model(source, arguments.trust)
-    if not hasattr(model, "predict"):
-        raise ValueError(f"{source} holds a {type(model).__name__}, not a model that predicts")
-    if not has_been_fitted(model):
-        raise ValueError(f"{source} holds a {type(model).__name__} that is not fitted")
+    model = _fitted_model(source, arguments.trust, arguments.model_missing)
     options = reading_options(arguments) | {"weights": arguments.weights}
     tasks = tasks_of(split_pipeline(model)[1])
     if "task" not in options and tasks == ("regression", "classification"):
         raise ValueError(f"{source} does not say what it predicts; pass --task")
     task = options.setdefault("task", tasks[0])
     options["has_target"] = not arguments.no_target
-    rows = read_rows(model, arguments.data, **options)
-    if arguments.use_labels and rows.y is None:
+    layout = Layout(arguments.first_index, arguments.sparse)
+    data = read_rows(model, arguments.data, layout, **options)
+    if arguments.use_labels and data.rows.y is None:
         raise ValueError(f"--use-labels needs a target column, and {arguments.data} has none")
+    if data.rows.y is not None and not arguments.force:
+        _check_reading(model, data, task, arguments)
     options["groups"] = None  # which only a split needs
-    test = arguments.test and read_rows(model, arguments.test, **options)
+    test = arguments.test and read_rows(model, arguments.test, data.layout, **options)
 
     small = (CompressedClassifier if task == "classification" else CompressedRegressor)(
         model,
@@ -137,7 +147,7 @@ def _compress(arguments: argparse.Namespace) -> int:
         rows=arguments.rows,
         progress=not arguments.quiet and sys.stderr.isatty(),
         random_state=arguments.seed,
-    ).fit(*rows)
+    ).fit(*data.rows)
 
     summary, front = small.summary_, small.front_
     scores = [front.whole, front.table.set_index("leaves")["loss"][small.n_leaves_]]
@@ -145,13 +155,60 @@ def _compress(arguments: argparse.Namespace) -> int:
     caption = f"Scored on {scored_on.replace('_', '-')} rows of {arguments.data}. {note}"
     metric, closeness = front.loss, summary.loc["after"].to_dict()
     if test:
-        large = LargeModel(model, task, rows.X, rows.y)
-        metric, scores, closeness = compare(large, small._small, test, task, arguments.metric)
-        caption = f"Scored on {arguments.test}."
+        large = LargeModel(model, task, data.rows.X, data.rows.y)
+        metric, scores, closeness = compare(large, small._small, test.rows, task, arguments.metric)
+        caption = f"{_how_read(test, arguments.test)}\nScored on {arguments.test}."
     sizes = [source.stat().st_size, small.export(out).stat().st_size]
     print(_as_text(summary["leaves"], sizes, metric, scores))
-    print(f"\n{_in_words(closeness)}\n{caption.strip()}\nWrote {out}")
+    print(f"\n{_in_words(closeness)}\n{_how_read(data, arguments.data)}")
+    print(f"{caption.strip()}\nWrote {out}")
     return 0
+
+
+def _fitted_model(source: Path, trusted: list[str], missing: float | None) -> "Model":
+    from evoens.models.boosters import is_a, with_missing
+    from evoens.models.model_files import read_model
+    from evoens.shrinking.fitting import has_been_fitted
+
+    model = read_model(source, trusted)
+    if not hasattr(model, "predict"):
+        raise ValueError(f"{source} holds a {type(model).__name__}, not a model that predicts")
+    if not has_been_fitted(model):
+        raise ValueError(f"{source} holds a {type(model).__name__} that is not fitted")
+    if missing is None:
+        return model
+    if not is_a(model, "xgboost", "Booster"):
+        raise ValueError(
+            f"--model-missing is for XGBoost's own files, and {source} holds another model; "
+            "if a number in the data stands for NaN, name it with --missing"
+        )
+    return with_missing(model, missing)
+
+
+def _check_reading(
+    model: "Model", data: "FileRows", task: "Task", arguments: argparse.Namespace
+) -> None:
+    from evoens.cli.misreads import refuse_misread
+    from evoens.measures.metrics import check_metric
+    from evoens.shrinking.judging import FIDELITY, SQUARED_ERROR
+
+    named = SQUARED_ERROR[task] if arguments.metric in (None, FIDELITY) else arguments.metric
+    metric = check_metric(named, task)
+    try:
+        refuse_misread(model, data.rows, task, metric, arguments.rows == "held_out")
+    except ValueError as error:
+        raise ValueError(f"{error}. {_how_read(data, arguments.data)}") from None
+
+
+def _how_read(data: "FileRows", source: str) -> str:
+    """The column that was taken as the truth, and the flags that would lay the rows out alike."""
+    first_index, sparse = data.layout
+    flags = [] if first_index is None else [f"--first-index {first_index}"]
+    flags += [] if sparse is None else ["--sparse" if sparse else "--no-sparse"]
+    read = f"{source}, read with {' '.join(flags)}" if flags else source
+    if data.target is None:
+        return f"There is no target in {read}."
+    return f"The target is column {data.target!r} of {read}."
 
 
 def _in_words(closeness: dict[str, float]) -> str:

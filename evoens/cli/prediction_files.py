@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -271,7 +271,7 @@ def read_costs(argument: str) -> dict[str, float]:
 
 def _read_cells(path: Path, options: dict[str, Any]) -> Cells:
     """A column that is declared categorical, such as the true values, is not in every file."""
-    cells = read_cells(path, Dialect(**options | {"categorical": ()}))
+    cells = read_cells(path, replace(Dialect(**options), categorical=()))
     declared = {name.casefold() for name in options.get("categorical", ())}
     cells.declared |= {column for column in cells.columns if column.casefold() in declared}
     return cells

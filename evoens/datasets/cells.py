@@ -39,6 +39,7 @@ class Cells:
     member_names: list[str] | None = None  # of the models behind the predictions
     costs: Array | None = None  # of those models
     matrix: Table = None  # a libsvm file's features, each in the column that its index says
+    is_sparse: bool = False  # the file leaves out its zeros
     dialect: Dialect = field(default_factory=Dialect)
     has_nulls: bool = False  # the format marks missing values itself, so the text NA is text
     notes: list[str] = field(default_factory=list)  # what the reader passed over
@@ -73,16 +74,11 @@ class Cells:
             return int(self.predictions.shape[1])
         return len(next(iter(self.columns.values()), ()))
 
-    @property
-    def first_index(self) -> int:
-        """The index of the matrix's first column, as far as the file alone can tell."""
-        return 0 if 0 in self.matrix.indices else 1
-
-    def dense(self) -> Self:
-        """The same cells, with any matrix as the columns 1, 2, 3..."""
+    def dense(self, first_index: int | None = None) -> Self:
+        """The same cells, with any matrix as the columns 1, 2, 3...; index 0 only if in use."""
         if self.matrix is None:
             return self
-        X = self.matrix[:, self.first_index :]
+        X = self.matrix if first_index == 0 or 0 in self.matrix.indices else self.matrix[:, 1:]
         check_memory("this sparse file as a full table", (24 * X.shape[0] + 1000) * X.shape[1])
         features = {str(number): column for number, column in enumerate(X.T.toarray(), 1)}
         return replace(self, columns=features | self.columns, matrix=None)

@@ -130,14 +130,14 @@ def read_libsvm(content: bytes, dialect: Dialect) -> Cells:
     text = dialect.decode(content)
     with _refusing("not valid libsvm"):
         X, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
-    return Cells({"class": y}, matrix=X)
+    return Cells({"class": y}, matrix=X, is_sparse=True)
 
 
 def read_npz(content: bytes, dialect: Dialect) -> Cells:
     """Members' predictions, with classes in sorted order, and the arrays of one value a row."""
     with _refusing("cannot read the file as arrays (save Python objects with astype(str))"):
         arrays = dict(np.load(_open_archive(content), allow_pickle=False))
-    if np.ndim(arrays.get("predictions")) < 2 or np.ndim(arrays.get("y", ())) != 1:
+    if np.ndim(arrays.get("predictions", ())) < 2 or np.ndim(arrays.get("y", ())) != 1:
         raise ValueError(
             "needs the arrays 'predictions', with the members along its first axis, and a flat "
             f"'y', but has {some(arrays)}"

@@ -46,6 +46,7 @@ def read_arff(content: bytes, dialect: Dialect) -> Cells:
     rows = {line: _values(line, tokens, zeros) for line, tokens in lines}
     grid = np.array(list(rows.values()), dtype=object).reshape(len(rows), len(types))
     cells = Cells(dict(zip(types, grid.T, strict=True)), np.array(list(rows)), has_nulls=True)
+    cells.is_sparse = bool(re.search(r"(?m)^[ \t]*\{\s*\d+\s", text))
     for name, words in types.items():
         _apply_type(cells, name, words)
     inputs, outputs = ([find(role, name, types) for name in roles[role]] for role in roles)

@@ -20,6 +20,7 @@ from evoens._types import Array, Model, Table, Task
 _CLASSIFYING = ("binary", "multi", "cross_entropy")  # how the objectives' names begin
 _FOR_EITHER_TASK = ("custom", "cross_entropy", "cross_entropy_lambda", "reg:logistic")
 _GIVE_NO_PROBABILITIES = ("custom", "cross_entropy_lambda", "binary:logitraw")
+_MISSING = "evoens_missing"  # the attribute of an XGBoost booster that `with_missing` sets
 
 
 class _Booster(ABC):
@@ -128,7 +129,8 @@ class _XGBoost(_Booster):
     def predict(self, X: Table) -> Array:
         import xgboost
 
-        rows = xgboost.DMatrix(X, enable_categorical=True)
+        missing = float(self.booster.attr(_MISSING) or "nan")
+        rows = xgboost.DMatrix(X, missing=missing, enable_categorical=True)
         by_name = isinstance(X, pd.DataFrame) and self.names is not None
         as_scores = self.objective in ("binary:logitraw", "multi:softmax")
         output = self.booster.predict(
@@ -146,6 +148,13 @@ def as_booster(model: Model) -> _Booster | None:
     if is_a(model, "lightgbm", "Booster"):
         return _LightGBM(model)
     return _XGBoost(model) if is_a(model, "xgboost", "Booster") else None
+
+
+def with_missing(booster: Model, value: float) -> Model:
+    """A copy of an XGBoost booster that takes this value as missing, which its files do not say."""
+    told = booster.copy()
+    told.set_attr(**{_MISSING: str(float(value))})
+    return told
 
 
 def is_bare_booster(model: Model) -> bool:
@@ -184,6 +193,13 @@ def column_names(model: Model) -> list[str] | None:
         if not names or list(names) == [str(i) for i in range(len(names))]:
             return None
     return [str(name) for name in names]
+
+
+def column_count(model: Model) -> int:
+    """How many columns a fitted model takes, or 0 if it does not say."""
+    if is_a(model, "catboost", "CatBoost"):  # whose n_features_in_ is 0 once it is loaded
+        return len(model.feature_names_)
+    return int(getattr(as_booster(model) or model, "n_features_in_", 0))
 
 
 def match_columns(wanted: list[str], given: list[str]) -> list[int | None]:

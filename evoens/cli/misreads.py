@@ -1,0 +1,95 @@
+"""Refusing rows that, going by their labels, are not as a saved model learnt them."""
+
+import warnings
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+from sklearn import ensemble, tree
+
+from evoens._types import Array, Model, Table, Task
+from evoens.cli.label_evidence import Labels
+from evoens.measures.metrics import Metric
+from evoens.models.boosters import as_booster, is_a, with_missing
+from evoens.shrinking.small_model import Rows
+from evoens.shrinking.training_settings import ranks
+
+_BEYOND_DOUBT = 3.0  # standard errors
+_MOST_MARKS = 16  # values that are tried as XGBoost's missing=
+_TREE_CLASSIFIERS = (
+    tree.DecisionTreeClassifier,
+    ensemble.RandomForestClassifier,
+    ensemble.ExtraTreesClassifier,
+    ensemble.GradientBoostingClassifier,
+    ensemble.HistGradientBoostingClassifier,
+)
+_CAUSES = (
+    "the target is another column (--target), or was coded otherwise in training; the columns were "
+    "scaled, encoded or ordered otherwise; or a number such as -999 stood for a missing value"
+)
+_FORCE = "If the rows are right as they are, pass --force"
+
+
+def refuse_misread(model: Model, rows: Rows, task: Task, metric: Metric, held_out: bool) -> None:
+    """Raise the likely causes if the model is no better than a constant, or has lost a setting."""
+    assert rows.y is not None
+    labels = Labels(model, rows, task)
+    final, prediction = labels.large.final, labels.large.predict(rows.X)
+    if len(np.unique(rows.y[rows.weights > 0])) < 2 or ranks(final):
+        return  # nothing beats a constant on one label, and a ranker orders only within groups
+    is_good = labels.beats_a_constant(prediction, metric)
+    is_xgboost = is_a(model, "xgboost", "Booster")
+    if is_xgboost:
+        # On new rows, to hide every 0 or 1 can also help a model that is merely overfitted.
+        marks = [m for m in _likely_marks(rows.X) if not (held_out and is_good and m in (0, 1))]
+        _refuse_lost_mark(model, rows, task, labels, prediction, marks)
+    if is_good:
+        return
+    causes = f"{_CAUSES} ({'--model-missing' if is_xgboost else '--missing'})"
+    if labels.is_in_order(prediction):
+        # Trees can be overconfident on new rows, but not on those that they were fitted on.
+        if held_out or task == "regression" or not _is_made_of_trees(final):
+            warnings.warn(
+                "The model ranks the rows better than chance, yet scores worse than a constant. "
+                f"Unless it is merely uncalibrated, {causes}.",
+                stacklevel=2,
+            )
+            return
+        causes = f"it was fitted on other rows (--held-out); {causes}"
+    raise ValueError(
+        f"the model scores no better than a constant. Likely causes: {causes}. {_FORCE}"
+    )
+
+
+def _refuse_lost_mark(
+    booster: Model, rows: Rows, task: Task, labels: Labels, prediction: Array, marks: list[float]
+) -> None:
+    def lead(mark: float) -> float:
+        rival = Labels(with_missing(booster, mark), rows, task).large.predict(rows.X)
+        return labels.lead(rival, prediction)
+
+    most, mark = max(((lead(mark), mark) for mark in marks), default=(0.0, 0.0))
+    if most > _BEYOND_DOUBT:
+        setting = f"missing={mark:.10g}" + (", or on a sparse matrix" if mark == 0 else "")
+        raise ValueError(
+            f"the model scores far better with {mark:.10g} as a missing value. XGBoost's file does "
+            f"not say if it was fitted with {setting}; if so pass --model-missing={mark:.10g}. "
+            + _FORCE
+        )
+
+
+def _likely_marks(X: Table) -> list[float]:
+    """The commonest of 0, -1 and the columns' extremes, which is where a mark like -999 lies."""
+    if issparse(X):
+        return []
+    counts: Counter[float] = Counter()
+    for _, column in pd.DataFrame(X).infer_objects().select_dtypes("number").items():
+        for value in {0, -1, column.min(), column.max()}:
+            counts[float(value)] += int((column == value).sum())
+    return [value for value, count in counts.most_common(_MOST_MARKS) if count > 1]
+
+
+def _is_made_of_trees(final: Model) -> bool:
+    is_booster = as_booster(final) is not None or is_a(final, "catboost", "CatBoost")
+    return is_booster or isinstance(final, _TREE_CLASSIFIERS)

@@ -1,0 +1,144 @@
+"""A file's columns in the dtypes and spellings that a saved model was fitted on."""
+
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+
+from evoens._types import Array, Model, Table, Task
+from evoens.cli.model_gaps import respell_gaps
+from evoens.datasets.cells import Cells, frame_of
+from evoens.datasets.dialect import looks_numeric, some
+from evoens.models.boosters import as_booster, column_names, is_a
+from evoens.shrinking.column_steps import ColumnUse, OpaqueStepError, trace_columns
+from evoens.shrinking.large_model import LargeModel
+from evoens.shrinking.training_settings import category_columns
+from evoens.shrinking.wrappers import split_pipeline
+
+_TRUTH = {"true": True, "false": False}
+# What pandas.read_csv takes as missing, besides the marks that every file here may have.
+_PANDAS_MARKS = ("None", "#NA", "#N/A N/A", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN")
+
+
+def read_features(cells: Cells, names: list[str], model: Model, task: Task) -> Table:
+    """These columns, which are the model's in its order, as the table or array that it takes."""
+    preprocessing, final = split_pipeline(model)
+    if not (cells.has_nulls or cells.is_sparse):
+        marks = [*cells.dialect.marks, *_PANDAS_MARKS]
+        cells = replace(cells, dialect=replace(cells.dialect, missing=marks))
+    columns = {name: _as_pandas_reads(cells, name) for name in names}
+    if preprocessing is None and (booster := as_booster(final)):
+        known = booster.categories([values.dtype == object for values in columns.values()])
+        X = _for_booster(cells, columns, known)
+        return X if known or booster.names else X.to_numpy()
+
+    use = _trace_as_far_as_known(preprocessing, len(names))
+    native = {use.passed[i] for i in category_columns(final) if i in use.passed}
+    in_doubt = {}
+    for column, name in enumerate(names):
+        if categories := use.encoded.get(column):
+            columns[name] = as_known(cells, name, categories)
+        elif column in native and is_a(final, "catboost", "CatBoost"):
+            if columns[name].dtype.kind != "i":  # its other categories can only be text
+                columns[name] = replace(cells, declared={name}).as_read(name)
+        elif columns[name].dtype == object and column in use.read and column not in use.encoded:
+            _refuse_stray_text(cells, name)
+        if columns[name].dtype == object and column in use.read and not categories:
+            in_doubt[name] = _as_written(cells, name)
+    wanted = column_names(final if preprocessing is None else preprocessing)
+
+    def as_taken(X: Table) -> Table:
+        return X.to_numpy() if wanted is None else X.set_axis(wanted, axis=1)
+
+    def predict(X: Table) -> Array:
+        return LargeModel(model, task, as_taken(X), None).predict(as_taken(X))
+
+    return as_taken(respell_gaps(frame_of(columns, cells.n_rows), in_doubt, predict))
+
+
+def as_known(cells: Cells, name: str, categories: Iterable[Any]) -> Array:
+    """A column in the model's own spelling of its categories, such as "07", 7, " a" or "NA"."""
+    listed = list(categories)
+    known = [category for category in listed if not pd.isna(category)]
+    has_text = any(isinstance(category, str) for category in known)
+    spelt = {normalize("NFC", str(category).strip()): category for category in known}
+    numbers = {} if has_text else {float(category): category for category in known}
+    # An encoder tells None from NaN, and astype(str) makes the text "nan" of a gap.
+    gaps = [category for category in listed if pd.isna(category)]
+    gap = gaps[-1] if gaps and has_text else spelt.get("nan", np.nan)
+    marks = {"", *cells.dialect.marks}
+    is_missing = marks.__contains__ if cells.has_nulls and has_text else cells.dialect.is_missing
+
+    def convert(text: str) -> Any:
+        if text in spelt or is_missing(text):
+            return spelt.get(text, gap)
+        number = None if has_text else _TRUTH.get(text.lower(), cells.dialect.number(text))
+        return text if number is None else numbers.get(number, number)
+
+    places, distinct = pd.factorize(_as_written(cells, name))
+    values = pd.Series(np.array([*map(convert, distinct)], dtype=object)[places], dtype=object)
+    unknown = values[values.notna() & ~values.isin(known)]
+    if len(unknown) > values.count() / 2:
+        warnings.warn(
+            f"Most of column {name!r} is unknown to the model, which has {some(known)} where the "
+            f"file has {some(unknown.unique())}.",
+            stacklevel=2,
+        )
+    return np.asarray(values if has_text else values.infer_objects())
+
+
+def _for_booster(cells: Cells, columns: dict[str, Array], known: dict[int, list[Any]]) -> Table:
+    """A table with a pandas category for each `known` column, and numbers in all others."""
+    names = list(columns)
+    for column, name in enumerate(names):
+        if known.get(column):
+            columns[name] = as_known(cells, name, known[column])
+        elif column not in known and columns[name].dtype == object:
+            _refuse_stray_text(cells, name)
+            raise ValueError(f"column {name!r} holds text, but the model takes it as numbers")
+    X = frame_of(columns, cells.n_rows)
+    for column, categories in known.items():
+        name = names[column]
+        X[name] = X[name].astype("category")
+        X[name] = X[name].cat.set_categories(categories or X[name].cat.categories)
+    return X
+
+
+def _trace_as_far_as_known(preprocessing: Model, n_columns: int) -> ColumnUse:
+    steps = [] if preprocessing is None else [step for _, step in preprocessing.steps]
+    for end in range(len(steps), 0, -1):
+        with suppress(OpaqueStepError):
+            return trace_columns(steps[:end], n_columns)
+    return trace_columns([], n_columns)
+
+
+def _refuse_stray_text(cells: Cells, name: str) -> None:
+    """Have the reader name the line of a text in a column that is mostly numbers."""
+    if pd.Series(cells.as_read(name), dtype=object).dropna().map(looks_numeric).mean() >= 0.5:
+        cells.interpret(name)
+
+
+def _as_written(cells: Cells, name: str) -> Array:
+    """A column's texts, with "" only where it is empty or has one of the user's own marks."""
+    dialect = replace(cells.dialect, missing=cells.dialect.marks.difference(_PANDAS_MARKS))
+    plain = replace(cells, declared={name}, has_nulls=True, dialect=dialect)
+    texts = plain.as_read(name)
+    return np.where(pd.isna(texts), "", texts)
+
+
+def _as_pandas_reads(cells: Cells, name: str) -> Array:
+    """A column as the model most likely met it, where 007 is 7 and True is no text."""
+    values = cells.as_read(name)
+    if values.dtype != object or name in cells.declared:
+        return values
+    texts = pd.Series(values, dtype=object)
+    if texts.notna().any() and set(texts.dropna().str.lower()) <= set(_TRUTH):
+        return np.asarray(texts.str.lower().map(_TRUTH), dtype=float if texts.hasnans else bool)
+    with suppress(ValueError):
+        return np.asarray(pd.to_numeric(texts))
+    return values

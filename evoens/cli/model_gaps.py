@@ -1,0 +1,46 @@
+"""Asking a model that does not list its categories whether it knows texts such as NA and None."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evoens._types import Array, Table
+
+_PROBED_ROWS = 200
+_UNSEEN = "a text that no model has seen"
+
+
+def respell_gaps(X: Table, written: dict[str, Array], predict: Callable[[Table], Array]) -> Table:
+    """The table with each gap in the text columns `written` as the model knows it.
+
+    The model knows a value if it predicts otherwise for it than for an unseen text. A gap becomes
+    the first that it knows of the file's own text, NaN and "nan", or else the first that it takes.
+    """
+    gapped = [name for name in written if X[name].hasnans]
+    if not gapped:
+        return X
+    probe = X.iloc[np.unique(np.linspace(0, len(X) - 1, _PROBED_ROWS).astype(int))].copy()
+    for name in gapped:  # so that no other column's gap makes the model refuse the rows
+        probe[name] = probe[name].where(probe[name].notna(), [*X[name].mode(), _UNSEEN][0])
+
+    def answer(name: str, value: Any) -> bytes | None:
+        changed = probe.assign(**{name: pd.Series(value, probe.index, dtype=object)})
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return predict(changed).round(12).tobytes()
+        except Exception:  # each library refuses a value with an error of its own
+            return None
+
+    X = X.copy()
+    for name in gapped:
+        is_gap = X[name].isna().to_numpy()
+        texts = pd.unique(written[name][is_gap])
+        answers = {value: answer(name, value) for value in (_UNSEEN, np.nan, "nan", *texts)}
+        for text in texts:
+            known = [v for v in (text, np.nan, "nan") if answers[v] not in (None, answers[_UNSEEN])]
+            taken = [v for v in (np.nan, text) if answers[v] is not None]
+            X.loc[is_gap & (written[name] == text), name] = [*known, *taken, np.nan][0]
+    return X
