@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn import ensemble, tree
 
-from evoens._types import Array, Model, Table, Task
-from evoens.cli.label_evidence import Labels
+from evoens._types import Model, Table, Task
+from evoens.cli.readings import Outcome
 from evoens.measures.metrics import Metric
 from evoens.models.boosters import as_booster, is_a, with_missing
 from evoens.shrinking.small_model import Rows
@@ -34,17 +34,14 @@ _FORCE = "If the rows are right as they are, pass --force"
 def refuse_misread(model: Model, rows: Rows, task: Task, metric: Metric, held_out: bool) -> None:
     """Raise the likely causes if the model is no better than a constant, or has lost a setting."""
     assert rows.y is not None
-    labels = Labels(model, rows, task)
-    final, prediction = labels.large.final, labels.large.predict(rows.X)
+    own = Outcome.of(model, rows, task)
+    labels, prediction, final = own.labels, own.prediction, own.labels.large.final
     if len(np.unique(rows.y[rows.weights > 0])) < 2 or ranks(final):
         return  # nothing beats a constant on one label, and a ranker orders only within groups
-    is_good = labels.beats_a_constant(prediction, metric)
     is_xgboost = is_a(model, "xgboost", "Booster")
     if is_xgboost:
-        # On new rows, to hide every 0 or 1 can also help a model that is merely overfitted.
-        marks = [m for m in _likely_marks(rows.X) if not (held_out and is_good and m in (0, 1))]
-        _refuse_lost_mark(model, rows, task, labels, prediction, marks)
-    if is_good:
+        _refuse_lost_mark(model, rows, task, own)
+    if labels.beats_a_constant(prediction, metric):
         return
     causes = f"{_CAUSES} ({'--model-missing' if is_xgboost else '--missing'})"
     if labels.is_in_order(prediction):
@@ -62,18 +59,20 @@ def refuse_misread(model: Model, rows: Rows, task: Task, metric: Metric, held_ou
     )
 
 
-def _refuse_lost_mark(
-    booster: Model, rows: Rows, task: Task, labels: Labels, prediction: Array, marks: list[float]
-) -> None:
-    def lead(mark: float) -> float:
-        rival = Labels(with_missing(booster, mark), rows, task).large.predict(rows.X)
-        return labels.lead(rival, prediction)
-
-    most, mark = max(((lead(mark), mark) for mark in marks), default=(0.0, 0.0))
-    if most > _BEYOND_DOUBT:
+def _refuse_lost_mark(booster: Model, rows: Rows, task: Task, own: Outcome) -> None:
+    """Raise if the model makes good sense of the rows only with some number as `missing`."""
+    leads = {}
+    for mark in _likely_marks(rows.X):
+        rival = Outcome.of(with_missing(booster, mark), rows, task)
+        if (lead := rival.lead_over(own)) > _BEYOND_DOUBT and own.labels.is_in_order(
+            rival.prediction
+        ):
+            leads[mark] = lead
+    if leads:
+        mark = max(leads, key=leads.__getitem__)
         setting = f"missing={mark:.10g}" + (", or on a sparse matrix" if mark == 0 else "")
         raise ValueError(
-            f"the model scores far better with {mark:.10g} as a missing value. XGBoost's file does "
+            f"the rows suit the model far better with {mark:.10g} as missing. XGBoost's file does "
             f"not say if it was fitted with {setting}; if so pass --model-missing={mark:.10g}. "
             + _FORCE
         )

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from evoens._types import Array, Model, Table, Task
-from evoens.cli.label_evidence import Labels
 from evoens.cli.model_columns import as_known, read_features
+from evoens.cli.readings import Outcome
 from evoens.cli.sparse_rows import Layout, layouts_of, libsvm_matrices
 from evoens.datasets.cells import Cells, find
 from evoens.datasets.dialect import Dialect, some
@@ -79,7 +79,7 @@ def read_rows(
 
 
 def _choose_layout(model: Model, layouts: dict[Layout, Table], rows: Rows, task: Task) -> Layout:
-    """The first layout, unless the model predicts better from another, by a standard error."""
+    """The first layout, unless another leads it by a standard error."""
     best, *others = layouts
     if rows.y is None:
         if any(other.first_index != best.first_index for other in others):
@@ -88,10 +88,9 @@ def _choose_layout(model: Model, layouts: dict[Layout, Table], rows: Rows, task:
                 "pass --first-index"
             )
     elif others:
-        labels = Labels(model, rows._replace(X=layouts[best]), task)
-        predictions = {layout: labels.large.predict(X) for layout, X in layouts.items()}
+        outcomes = {key: Outcome.of(model, rows._replace(X=X), task) for key, X in layouts.items()}
         for other in others:
-            if labels.lead(predictions[other], predictions[best]) > 1:
+            if outcomes[other].lead_over(outcomes[best]) > 1:
                 best = other
     return best
 

@@ -127,16 +127,25 @@ class _XGBoost(_Booster):
         return {column: [] for column in columns if is_text[column]}
 
     def predict(self, X: Table) -> Array:
+        if self.objective in ("binary:logitraw", "multi:softmax"):
+            return _from_log_odds(self._ask(X, output_margin=True)).astype(float)
+        return self._ask(X).astype(float)
+
+    def leaves(self, X: Table) -> Array:
+        """The leaf that each row reaches in each tree."""
+        return self._ask(X, pred_leaf=True).reshape(X.shape[0], -1)
+
+    def _ask(self, X: Table, **what: bool) -> Array:
         import xgboost
 
         missing = float(self.booster.attr(_MISSING) or "nan")
         rows = xgboost.DMatrix(X, missing=missing, enable_categorical=True)
         by_name = isinstance(X, pd.DataFrame) and self.names is not None
-        as_scores = self.objective in ("binary:logitraw", "multi:softmax")
-        output = self.booster.predict(
-            rows, output_margin=as_scores, validate_features=by_name, iteration_range=self._rounds
+        return np.asarray(
+            self.booster.predict(
+                rows, validate_features=by_name, iteration_range=self._rounds, **what
+            )
         )
-        return np.asarray(_from_log_odds(output) if as_scores else output, dtype=float)
 
 
 def as_booster(model: Model) -> _Booster | None:
@@ -148,6 +157,15 @@ def as_booster(model: Model) -> _Booster | None:
     if is_a(model, "lightgbm", "Booster"):
         return _LightGBM(model)
     return _XGBoost(model) if is_a(model, "xgboost", "Booster") else None
+
+
+def reached_leaves(model: Model, X: Table) -> set[tuple[int, float]]:
+    """The tree and number of each leaf that the rows reach, if the model is XGBoost's trees."""
+    booster = as_booster(model)
+    if not isinstance(booster, _XGBoost) or '"gblinear"' in booster.booster.save_config():
+        return set()
+    trees = enumerate(booster.leaves(X).T)
+    return {(tree, leaf) for tree, leaves in trees for leaf in np.unique(leaves).tolist()}
 
 
 def with_missing(booster: Model, value: float) -> Model:
