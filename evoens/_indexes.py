@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evoens._options import advice
+
 _PANDAS = (pd.Series, pd.DataFrame)
 
 
@@ -71,8 +73,8 @@ def in_member_order(
     if isinstance(values, Mapping):
         if names is None:
             raise ValueError(
-                f"{argument} is given by name, and the members have none; give it in their order, "
-                "or make a Pool with names="
+                f"{argument} is given by name, and the members have none; give it in their order"
+                + advice(", or make a Pool with", "names")
             )
         labels, given = list(values), np.array(list(values.values()))
     elif isinstance(values, _PANDAS):

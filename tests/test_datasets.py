@@ -1,6 +1,7 @@
 import gzip
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file
@@ -83,7 +84,7 @@ SAME = {
     "a title that nearly fills its row": ("Exported,2024-01-01,by hand,\n" + table(), {}),
     "a point in the title": ("Version;1.2;draft;\n;;;\n" + COMMAS, {}),
     "a blank line below the header": ("My data\n" + table().replace("outcome", "outcome\n"), {}),
-    "a title and no header": ("My data\n" + table(header=None), {}),
+    "a title and no header": ("My data\n" + table(header=None), {"skip_rows": 1}),
     "a padded title and no header": ("My data,,,\n" + table(header=None), {}),
     "lists among decimal points": (
         table([[*row, '"1,2"', '"3,4"'] for row in ROWS], [*HEADER, "a", "b"]),
@@ -92,15 +93,17 @@ SAME = {
     "a hint for Excel": ("sep=;\n" + COMMAS, {}),
     "row names": (table(NUMBERED, ["", *HEADER]), {}),
     "row names dropped": (table(NUMBERED, ["", *HEADER]), {"drop": 1}),
-    "row names with no title": (table(NUMBERED), {}),
-    "a title above those": ("My data\n" + table(NUMBERED), {}),
+    "row names with no title": (table(NUMBERED), {"row_names": True}),
+    "row names with a title": (table(NUMBERED, ["id", *HEADER]), {"row_names": True}),
+    "row names as R writes them": (table(NUMBERED, separator=" "), {}),
+    "a title above those": ("My data\n" + table(NUMBERED, separator="\t"), {}),
     "row names twice": (table([[r[0], *r] for r in NUMBERED], ["", "Unnamed: 0", *HEADER]), {}),
     "row names above numbered columns": (table(NUMBERED, ["", "0", "1", "2", "3"]), {}),
     "shuffled row names above those": (
         table([[str(5 * i % 24), *row] for i, row in enumerate(ROWS)], ["", "0", "1", "2", "3"]),
         {},
     ),
-    "row names of a resample in R": (table([["1.1", *ROWS[0]], *NUMBERED[1:]]), {}),
+    "row names of a resample in R": (table([["1.1", *ROWS[0]], *NUMBERED[1:]], separator="\t"), {}),
     "numbers in single quotes": (table([[f"'{row[0]}'", *row[1:]] for row in ROWS]), {}),
     "arff with spaces": (ARFF.replace(",", " "), {"name": "data.arff"}),
     "arff with tabs": (ARFF.replace(",", "\t"), {"name": "data.arff"}),
@@ -139,13 +142,23 @@ def test_another_spelling_of_a_table_gives_the_same_values(load, case):
 
 REFUSED = {
     "short header": (table(header=HEADER[:3]), "line 1 has 3 fields"),
-    "unnamed column": (table(header=["width", "", "colour", "outcome"]), "no name.*--drop '2'"),
-    "commas or thousands": ("a;b\n" + "1,200;x\n300;y\n" * 3, "--decimal ','.*thousands"),
+    "unnamed column": (table(header=["width", "", "colour", "outcome"]), "no name.*drop='2'"),
+    "commas or thousands": ("a;b\n" + "1,200;x\n300;y\n" * 3, "decimal=','.*thousands"),
+    "unquoted decimal commas": (
+        table([[f"{100 + i},5", *row[1:]] for i, row in enumerate(ROWS)]),
+        "line 1 has 4 fields.*decimal commas.*row_names=True",
+    ),
+    "those in two columns": (
+        table([[f"{i},5", f"{i},25", *row[2:]] for i, row in enumerate(ROWS)]),
+        "line 1 has 4 fields.*decimal commas",
+    ),
+    "those in the only column": ("price\n" + "1,5\n2,25\n" * 5, "line 1.*decimal commas"),
+    "those between spaces": ("x n y\n" + "1,5 3 yes\n2,5 4 no\n" * 5, "line 1.*separator="),
     "points among commas": (COMMAS.replace("1,25", "1.250"), "line 3.*thousands"),
     "day or month": ("a,b\n01/02/2024,x\n03/04/2024,y\n", "line 2.*day, month"),
     "no such date": ("a,b\n2024-02-01,x\n2024-02-30,y\n", "line 3.*not a date"),
     "no such day": ("a,b\n13/02/2024,x\n31/02/2024,y\n", "line 3.*not a date"),
-    "a title or a header": ("Doors, north, by hand, final\n" + table(), "units.*--skip-rows 1"),
+    "a title or a header": ("Doors, north, by hand, final\n" + table(), "units.*skip_rows=1"),
     "two tables": (table() + "\n" + table(), "cannot tell|not a plain number"),
     "units row": (table([["cm", "n", "", ""], *ROWS]), "line 2 looks like units"),
     "labelled units row": (table([["[cm]", "-", "-", "text"], *ROWS]), "line 2 looks like units"),
@@ -154,7 +167,7 @@ REFUSED = {
     "short row": (table() + "1,2,yes\n", "line 26 has 3 fields"),
     "long row": (with_cell(0, "1,5"), "line 6 has 5 fields"),
     "open quote": (with_cell(2, '"red'), "line 6.*quotation"),
-    "stray cell": (with_cell(1, "oops"), "line 6, column 'count'.*--missing 'oops'"),
+    "stray cell": (with_cell(1, "oops"), "line 6, column 'count'.*missing='oops'"),
     "underscore": (with_cell(1, "1_0"), "not a plain number"),
     "thousands": ("a;b\n" + "1.200;x\n300;y\n" * 3, "may separate thousands"),
     "units": (table([[row[0] + " kg", *row[1:]] for row in ROWS]), "without units"),
@@ -166,14 +179,17 @@ REFUSED = {
     "label in capitals": (with_cell(3, "Yes"), "'Yes' and 'yes' differ only"),
     "label with a full stop": (with_cell(3, "yes."), "differ only"),
     "header twice": (table() + table(), "cannot tell|not a plain number"),
-    "numbers as names": (table(header=["2019", "2020", "colour", "outcome"]), "--header"),
-    "positions as names": ("0,1,2\n" + "5,6,0\n7,8,1\n" * 3, "--header"),
+    "numbers as names": (
+        table(header=["2019", "2020", "colour", "outcome"]),
+        "header=True or header=False",
+    ),
+    "positions as names": ("0,1,2\n" + "5,6,0\n7,8,1\n" * 3, "header=True"),
     "target twice": (table(header=["a", "b", "y", "y"]), "two columns"),
-    "continuous target": (table([row[::-1] for row in ROWS]), "continuous.*--task 'regression'"),
+    "continuous target": (table([row[::-1] for row in ROWS]), "continuous.*task='regression'"),
     "one class": (table([[*row[:3], "no"] for row in ROWS]), "single class"),
-    "one column": ("a\n1\n2\n", "--separator"),
+    "one column": ("a\n1\n2\n", "separator="),
     "empty": ("", "no rows"),
-    "latin-1": (with_cell(2, "crème").encode("latin-1"), "--encoding"),
+    "latin-1": (with_cell(2, "crème").encode("latin-1"), "encoding="),
     "many texts": ("a,y\n" + "".join(f"n{i},{i % 2}\n" for i in range(1001)), "1,000 categories"),
     "many classes": ("a,y\n" + "".join(f"{i},n{i}\n" for i in range(1001)), "1,001 classes"),
     "undeclared value": (ARFF + "1,2,5%,no\n", "not valid ARFF"),
@@ -272,19 +288,37 @@ def test_a_workbook_is_read_from_its_largest_sheet(load, tmp_path):
     assert "'Doors', the largest of 2 sheets" in data.describe()
 
 
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_sheet_is_never_the_table(load, tmp_path, state):
+    book = openpyxl.Workbook()
+    hidden = book.create_sheet("Lookup", 0)
+    hidden.sheet_state, book.active = state, 1
+    for row in [HEADER, *3 * ROWS]:
+        hidden.append(row)
+    book.save(tmp_path / "data.xlsx")
+    with pytest.raises(ValueError, match="only hidden sheets"):
+        load_dataset(tmp_path / "data.xlsx")
+    for row in [HEADER, *ROWS]:
+        book.active.append(row)
+    book.save(tmp_path / "data.xlsx")
+    data = load_dataset(tmp_path / "data.xlsx")
+    assert data.fingerprint == load(table()).fingerprint
+    assert data.describe().endswith("passed over 1 hidden sheet")
+
+
 @pytest.mark.parametrize(
     "serial", [range(1001, 1049), range(48, 0, -1), np.random.default_rng(0).permutation(60)[:48]]
 )
 def test_a_column_that_counts_the_rows_gets_a_warning(load, serial):
     content = table([[str(i), *row] for i, row in zip(serial, 2 * ROWS, strict=True)], None)
-    with pytest.warns(UserWarning, match="column '1' counts the rows.*--drop '1'"):
+    with pytest.warns(UserWarning, match="column '1' counts the rows.*drop='1'"):
         load(content)
     assert load(content, drop=1).X.shape == (48, 3)
 
 
 def test_a_target_of_many_whole_numbers_gets_a_warning(load):
     content = "x,y\n" + "".join(f"{i / 8},{i % 30}\n" for i in range(90))
-    with pytest.warns(UserWarning, match="30 classes.*--task 'regression'"):
+    with pytest.warns(UserWarning, match="30 classes.*task='regression'"):
         load(content)
     assert len(set(load(content, categorical="y").y)) == 30
     assert load(content, task="regression").y.max() == 29

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NoReturn, Self
 from unicodedata import normalize
 
@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from evoens._checks import check_memory
+from evoens._options import advice, option
 from evoens._types import Array, Table, Task
-from evoens.datasets.dialect import Dialect, looks_like_date, looks_numeric, option, seconds, some
+from evoens.datasets.dialect import Dialect, looks_like_date, looks_numeric, seconds, some
 
 MAX_CATEGORIES = 1_000
 MAX_CLASSES = 1_000
@@ -34,6 +36,10 @@ class Cells:
     row_names: list[str] = field(default_factory=list)  # columns that only name the rows
     target: str | None = None
     predictions: Array | None = None  # made elsewhere; the columns are then no features
+    member_names: list[str] | None = None  # of the models behind the predictions
+    costs: Array | None = None  # of those models
+    matrix: Table = None  # a libsvm file's features, each in the column that its index says
+    is_sparse: bool = False  # the file leaves out its zeros
     dialect: Dialect = field(default_factory=Dialect)
     has_nulls: bool = False  # the format marks missing values itself, so the text NA is text
     notes: list[str] = field(default_factory=list)  # what the reader passed over
@@ -64,7 +70,18 @@ class Cells:
 
     @property
     def n_rows(self) -> int:
+        if not self.columns and self.predictions is not None:
+            return int(self.predictions.shape[1])
         return len(next(iter(self.columns.values()), ()))
+
+    def dense(self, first_index: int | None = None) -> Self:
+        """The same cells, with any matrix as the columns 1, 2, 3...; index 0 only if in use."""
+        if self.matrix is None:
+            return self
+        X = self.matrix if first_index == 0 or 0 in self.matrix.indices else self.matrix[:, 1:]
+        check_memory("this sparse file as a full table", (24 * X.shape[0] + 1000) * X.shape[1])
+        features = {str(number): column for number, column in enumerate(X.T.toarray(), 1)}
+        return replace(self, columns=features | self.columns, matrix=None)
 
     def as_read(self, name: str) -> Array:
         """Numbers if every value is a plain number, and otherwise the text; never an error."""
@@ -84,7 +101,7 @@ class Cells:
         if values.dtype == object and (count := pd.Series(values).nunique()) > MAX_CATEGORIES:
             raise ValueError(
                 f"column {name!r} has {count:,} different texts, and the limit is "
-                f"{MAX_CATEGORIES:,} categories; leave it out with {option('drop', name)}"
+                f"{MAX_CATEGORIES:,} categories; leave it out{advice(' with', 'drop', name)}"
             )
         return values
 
@@ -110,7 +127,9 @@ class Cells:
         self.declared.discard(name)
         times = self.check_complete(name, self.interpret(name), "time")
         if times.dtype == object:
-            raise ValueError(f"time needs numbers or ISO dates; {name!r} holds {some(times[:3])}")
+            raise ValueError(
+                f"{option('time')} needs numbers or ISO dates; {name!r} holds {some(times[:3])}"
+            )
         return times
 
     def interpret(self, name: str, dates: bool = True) -> Array:
@@ -129,13 +148,15 @@ class Cells:
         if (huge := np.abs(numbers) > LARGEST).any():
             value = numbers[huge][0]
             problem = f"{value} is infinite or beyond {LARGEST:.1e}; correct it"
-            self.refuse(name, huge, f"{problem}, or pass {option('missing', str(value))}")
+            self.refuse(name, huge, problem + advice(", or pass", "missing", str(value)))
         return numbers
 
     def check_complete(self, name: str, values: Array, role: str) -> Array:
         if (absent := pd.isna(values)).any():
             problem = f"the {role.removesuffix('s')} is missing ({absent.sum():,} in all)"
-            self.refuse(name, absent, f"{problem}; remove or fill such rows, or see {option(role)}")
+            self.refuse(
+                name, absent, f"{problem}; remove or fill such rows{advice(', or see', role, None)}"
+            )
         return values
 
     def refuse(self, name: str, rows: Array, problem: str) -> NoReturn:
@@ -168,7 +189,7 @@ class Cells:
         return _each(lambda cell: np.nan if is_missing(cell) else normalize("NFC", cell), cells)
 
     def _dates(self, name: str, texts: Array) -> Array:
-        mend = f"write dates as 2024-12-31, or for categories pass {option('categorical', name)}"
+        mend = "write dates as 2024-12-31" + advice(", or for categories pass", "categorical", name)
         readings = [seconds(texts, day_first) for day_first in (True, False)]
         best, other = sorted(readings, key=lambda values: np.isnan(values).sum())
         if (invalid := pd.notna(texts) & np.isnan(best)).any():
@@ -183,27 +204,31 @@ class Cells:
         other_mark = self.dialect.other_mark
         if Dialect(decimal=other_mark).number(cell) is not None:
             mend = (
-                f"if {other_mark!r} is the decimal mark, pass {option('decimal', other_mark)}, "
-                "and if it separates thousands, remove it"
+                f"if {other_mark!r} is the decimal mark, change it"
+                f"{advice(' or pass', 'decimal', other_mark)}, and if it separates "
+                "thousands, remove it"
             )
         elif looks_numeric(cell):
             mend = "write numbers without units, signs of currency or thousands separators"
         else:
-            mend = f"correct it, or if it means no value pass {option('missing', cell[:40])}"
+            mend = "correct it" + advice(", or if it means no value pass", "missing", cell[:40])
         problem = f"{cell[:40]!r} is not a plain number, in a column of numbers; {mend}"
-        self.refuse(name, rows, f"{problem}; for categories pass {option('categorical', name)}")
+        self.refuse(name, rows, problem + advice("; for categories pass", "categorical", name))
 
     def _check_labels(self, name: str, y: Array) -> None:
         labels = set(y)
         crowded = len(labels) > min(MAX_CLASSES, max(20, len(y) / 2))
         if y.dtype != object and (crowded or (y % 1).any() or np.abs(y).max() > 2**53):
             raise ValueError(
-                f"the target {name!r} is continuous ({len(labels):,} different numbers); pass "
-                f"{option('task', 'regression')}, or name another column with {option('target')}"
+                f"the target {name!r} is continuous ({len(labels):,} different numbers)"
+                + advice("; for a quantity pass", "task", "regression")
+                + advice("; another column is named with", "target")
             )
         if "+" not in labels and (doubtful := labels & DOUBTFUL_LABELS):
             label = min(doubtful)
-            mend = f"remove or label such rows, or for a class pass {option('categorical', name)}"
+            mend = "remove or label such rows" + advice(
+                ", or for a class pass", "categorical", name
+            )
             self.refuse(name, y == label, f"{label!r} looks like a missing label; {mend}")
 
     def _check_spellings(self, name: str, texts: Array) -> None:
@@ -212,7 +237,7 @@ class Cells:
             key = "".join(normalize("NFKC", text).casefold().split()).removesuffix(".")
             if (first := seen.setdefault(key, text)) != text:
                 problem = f"{text!r} and {first!r} differ only by case, spaces or a full stop"
-                mend = f"spell them alike, or keep them apart with {option('categorical', name)}"
+                mend = "spell them alike" + advice(", or keep them apart with", "categorical", name)
                 self.refuse(name, texts == text, f"{problem}; {mend}")
 
 
@@ -234,7 +259,7 @@ def find(argument: str, name: object, columns: Collection[str]) -> str:
     matches = [column for column in columns if column.casefold() == name.casefold()]
     if name in matches or len(matches) == 1:
         return name if name in matches else matches[0]
-    raise ValueError(f"{argument}: no column {name!r}; the columns are {some(columns)}")
+    raise ValueError(f"{option(argument)}: no column {name!r}; the columns are {some(columns)}")
 
 
 def frame_of(columns: dict[str, Array], n_rows: int) -> Table:

@@ -10,14 +10,17 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from evoens._checks import check_name
 from evoens._indexes import check_same_index
+from evoens._options import advice
 from evoens._types import Array, Direction, Task
 from evoens.measures import foreign
-from evoens.measures.catalogue import ALIASES, DEFINITIONS, Definition, Measure
+from evoens.measures.catalogue import ALIASES, DEFINITIONS, Definition, Measure, split_level
 from evoens.measures.labels import LabelMeasure, Threshold, are_probabilities, as_probabilities
 from evoens.measures.scorers import PredictionScorer, Scorer, speed_up
 from evoens.pool import Pool, check_y, distinct_labels, widen
 
 MetricLike: TypeAlias = "Metric | str | Callable[..., Any]"
+
+_NAMES = (*DEFINITIONS, "quantile@0.9")  # as an error lists them
 
 
 class Metric:
@@ -29,8 +32,9 @@ class Metric:
     Parameters
     ----------
     function : str, callable or Metric
-        A name in `METRICS`; a function ``function(y_true, prediction)``; one of scikit-learn's
-        metric functions; a scikit-learn scorer, or its name; or a metric to copy with changes.
+        A name in `METRICS`, or one with a level, as in "quantile@0.9"; a function
+        ``function(y_true, prediction)``; one of scikit-learn's metric functions; a scikit-learn
+        scorer, or its name; or a metric to copy with changes.
         If the rows have weights, a function is also given ``sample_weight=``.
     direction : {"min", "max"}, optional
         Whether lower or higher is better. It is known for all but your own functions, where the
@@ -85,6 +89,8 @@ class Metric:
         elif isinstance(function, str) or callable(function):
             self._function = function
             self.name = function if isinstance(function, str) else foreign.name_of(function)
+            if isinstance(function, str) and (level := split_level(function)[1]):
+                self.quantile = level
         else:
             raise TypeError(
                 f"a metric must be a name, a function or a scorer, got {function!r:.60}"
@@ -237,14 +243,15 @@ class Metric:
     @property
     def _definition(self) -> Definition:
         if self._function is None:
-            return DEFINITIONS[self.name]
+            return DEFINITIONS[split_level(self.name)[0]]
         function = self._function
         if not isinstance(function, str):
             return foreign.define(function, self.response)
+        function = split_level(function)[0]
         if function in DEFINITIONS or function in ALIASES:
             return DEFINITIONS[ALIASES.get(function, function)]
         if function not in get_scorer_names():
-            check_name("metric", function, DEFINITIONS)
+            check_name("metric", function, _NAMES)
         return foreign.define(get_scorer(function), None)
 
     def _settings(self) -> tuple[object, ...]:
@@ -309,8 +316,10 @@ class BoundMetric:
         n_rows, n_classes = self._rows.n_rows, self._rows.n_classes
         shape = (n_rows, n_classes) if n_classes else (n_rows,)
         if values.shape != shape and not (n_classes == 2 and values.shape == (n_rows,)):
-            remedy = "; if y_true lacks a class, name them all with classes=" * bool(n_classes)
-            raise ValueError(f"prediction must have shape {shape}, got {values.shape}{remedy}")
+            remedy = advice("; if y_true lacks a class, name them all with", "classes")
+            raise ValueError(
+                f"prediction must have shape {shape}, got {values.shape}{remedy * bool(n_classes)}"
+            )
         if not np.isfinite(values).all():
             raise ValueError("prediction holds NaN or infinity")
         return values
@@ -319,7 +328,7 @@ class BoundMetric:
 def check_metric(metric: MetricLike, task: Task | None = None, argument: str = "metric") -> Metric:
     """Anything that stands for a metric as a `Metric`, if it applies to the task."""
     if isinstance(metric, str) and not is_metric_name(metric):
-        check_name(argument, metric, DEFINITIONS)
+        check_name(argument, metric, _NAMES)
     checked = metric if isinstance(metric, Metric) else Metric(metric)
     if task is not None and checked._definition.task not in (None, task):
         names = ", ".join(name for name, entry in DEFINITIONS.items() if entry.task == task)
@@ -330,7 +339,7 @@ def check_metric(metric: MetricLike, task: Task | None = None, argument: str = "
 
 
 def is_metric_name(name: str) -> bool:
-    return name in DEFINITIONS or name in ALIASES or name in get_scorer_names()
+    return split_level(name)[0] in DEFINITIONS or name in ALIASES or name in get_scorer_names()
 
 
 def bind_to_pool(metric: Metric, pool: Pool, reused: bool = False) -> Scorer:
@@ -381,6 +390,6 @@ def _rows(
         return Pool(np.zeros((1, len(y))), y_true, task=task, sample_weight=sample_weight)
     labels = distinct_labels(y) if classes is None else np.asarray(classes)
     if len(labels) < 2:
-        raise ValueError("y_true has a single class; name them all with classes=")
+        raise ValueError("y_true has a single class" + advice("; name them all with", "classes"))
     uniform = np.full((1, len(y), len(labels)), 1 / len(labels))
     return Pool(uniform, y_true, classes=labels, sample_weight=sample_weight)

@@ -14,11 +14,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
+from evoens._options import option
 from evoens._types import Array, Model, Table, Task
 
 _CLASSIFYING = ("binary", "multi", "cross_entropy")  # how the objectives' names begin
 _FOR_EITHER_TASK = ("custom", "cross_entropy", "cross_entropy_lambda", "reg:logistic")
 _GIVE_NO_PROBABILITIES = ("custom", "cross_entropy_lambda", "binary:logitraw")
+_MISSING = "evoens_missing"  # the attribute of an XGBoost booster that `with_missing` sets
 
 
 class _Booster(ABC):
@@ -86,7 +88,7 @@ class _LightGBM(_Booster):
         if lists:
             raise ValueError(
                 f"the model has {len(lists)} category columns, and {sum(is_text)} here hold text; "
-                "name them all with --categorical"
+                f"name them all with {option('categorical', ...)}"
             )
         return {}
 
@@ -125,15 +127,25 @@ class _XGBoost(_Booster):
         return {column: [] for column in columns if is_text[column]}
 
     def predict(self, X: Table) -> Array:
+        if self.objective in ("binary:logitraw", "multi:softmax"):
+            return _from_log_odds(self._ask(X, output_margin=True)).astype(float)
+        return self._ask(X).astype(float)
+
+    def leaves(self, X: Table) -> Array:
+        """The leaf that each row reaches in each tree."""
+        return self._ask(X, pred_leaf=True).reshape(X.shape[0], -1)
+
+    def _ask(self, X: Table, **what: bool) -> Array:
         import xgboost
 
-        rows = xgboost.DMatrix(X, enable_categorical=True)
+        missing = float(self.booster.attr(_MISSING) or "nan")
+        rows = xgboost.DMatrix(X, missing=missing, enable_categorical=True)
         by_name = isinstance(X, pd.DataFrame) and self.names is not None
-        as_scores = self.objective in ("binary:logitraw", "multi:softmax")
-        output = self.booster.predict(
-            rows, output_margin=as_scores, validate_features=by_name, iteration_range=self._rounds
+        return np.asarray(
+            self.booster.predict(
+                rows, validate_features=by_name, iteration_range=self._rounds, **what
+            )
         )
-        return np.asarray(_from_log_odds(output) if as_scores else output, dtype=float)
 
 
 def as_booster(model: Model) -> _Booster | None:
@@ -145,6 +157,22 @@ def as_booster(model: Model) -> _Booster | None:
     if is_a(model, "lightgbm", "Booster"):
         return _LightGBM(model)
     return _XGBoost(model) if is_a(model, "xgboost", "Booster") else None
+
+
+def reached_leaves(model: Model, X: Table) -> set[tuple[int, float]]:
+    """The tree and number of each leaf that the rows reach, if the model is XGBoost's trees."""
+    booster = as_booster(model)
+    if not isinstance(booster, _XGBoost) or '"gblinear"' in booster.booster.save_config():
+        return set()
+    trees = enumerate(booster.leaves(X).T)
+    return {(tree, leaf) for tree, leaves in trees for leaf in np.unique(leaves).tolist()}
+
+
+def with_missing(booster: Model, value: float) -> Model:
+    """A copy of an XGBoost booster that takes this value as missing, which its files do not say."""
+    told = booster.copy()
+    told.set_attr(**{_MISSING: str(float(value))})
+    return told
 
 
 def is_bare_booster(model: Model) -> bool:
@@ -183,6 +211,13 @@ def column_names(model: Model) -> list[str] | None:
         if not names or list(names) == [str(i) for i in range(len(names))]:
             return None
     return [str(name) for name in names]
+
+
+def column_count(model: Model) -> int:
+    """How many columns a fitted model takes, or 0 if it does not say."""
+    if is_a(model, "catboost", "CatBoost"):  # whose n_features_in_ is 0 once it is loaded
+        return len(model.feature_names_)
+    return int(getattr(as_booster(model) or model, "n_features_in_", 0))
 
 
 def match_columns(wanted: list[str], given: list[str]) -> list[int | None]:
