@@ -101,7 +101,7 @@ def test_advice_can_be_pasted_where_it_is_shown(capsys):
         (lambda: Dataset.from_arrays([[0], [1]], [0.5, 1.5]), "task='regression'$"),
         (lambda: Dataset.from_predictions(np.full((2, 4, 3), 1 / 3), [0, 1, 0, 1]), "has 3$"),
         (lambda: blend(np.full((2, 4, 3), 1 / 3), [0, 1, 0, 1]), "classes=$"),
-        (lambda: blend(np.full((2, 4), 0.5), [0, 1, 0, 1], costs={"a": 1}), "have none$"),
+        (lambda: blend(np.full((2, 4), 0.5), [0, 1, 0, 1], costs={"a": 1}), "their order$"),
     ],
 )
 def test_a_function_does_not_advise_the_options_of_one_that_it_calls(call, ending):

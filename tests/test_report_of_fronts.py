@@ -49,7 +49,7 @@ def test_the_page_says_what_each_method_was_given_and_what_set_the_scale(folder)
     assert "cost: the cheapest member to the whole pool, on a log scale" in page
     summary = summarise(load_results(folder))
     assert "'nsga2' had a start from baselines' answers, and rows beyond the selection" in summary
-    assert "The truth was taken from the column 'target'" in summary
+    assert "The truth was taken from the column 'class'" in summary
 
 
 @pytest.mark.parametrize(("lead", "claim"), [(0.001, "but is not shown"), (0.1, "significantly")])

@@ -11,6 +11,7 @@ from typing import Any, get_args
 import numpy as np
 
 from evoens._checks import check_name
+from evoens._indexes import in_member_order
 from evoens._options import option, options_of
 from evoens._types import Array, Task
 from evoens.datasets.cells import Cells, find, frame_of
@@ -211,10 +212,9 @@ def _as_predictions(dataset: Dataset, costs: Any) -> Dataset:
     """The data set with its members' costs, and any features read as their predictions."""
     if dataset.predictions is not None and costs is None:
         return dataset
-    from evoens._predictions import in_member_order  # it imports numba, as a pool does
-
     table = dataset.X if dataset.predictions is None else dataset.predictions
-    costs = in_member_order("costs", costs, dataset.member_names) if dataset.member_names else costs
+    if dataset.member_names:
+        costs = in_member_order("costs", costs, dataset.member_names, allow_others=True)
     found = Dataset.from_predictions(table, dataset.y, task=dataset.task, costs=costs)
     assert found.predictions is not None
     # A pool takes a lone column as the last class's, and here it is the positive class's.
