@@ -44,6 +44,8 @@ def test_numbers_are_refused_for_text_categories():
         ((3, "3"), ["3", 3], [1, 0]),
         ((False, True), ["True", "false"], [1, 0]),
         ((2**60, 2**60 + 1), [str(2**60 + 1)], [1]),
+        ((3, 40), [b"40", b"3"], [1, 0]),
+        (("a", "b"), [b"b"], [1]),
         (("a",), [None], [np.nan]),
     ],
 )

@@ -254,3 +254,36 @@ def test_a_catboost_file_is_compressed_with_its_categories(rng, capsys):
     brier = 2 * mean_squared_error(y == "yes", model.predict_proba(X)[:, 1])
     assert (status, before(out)) == (0, approx(brier, rel=1e-3))
     assert np.mean(run(Path("s.h").resolve(), X)[0] == model.predict(X)) > 0.95
+
+
+@pytest.mark.parametrize("learner", ["hidden", "hist", "catboost"])
+@pytest.mark.parametrize(
+    "codes", [["01", "02", "03"], ["1", "2", "5+"], ["1.0", "2.0", "3.0"], [" a", " b", " ?"]]
+)
+def test_categories_that_a_model_does_not_list_are_spelt_as_it_met_them(rng, learner, codes):
+    X = pd.DataFrame({"finish": rng.choice(codes, N), "area": rng.integers(9, size=N)})
+    y = 1 * (X.finish.map(dict(zip(codes, [2, -2, 1], strict=True))) + rng.normal(size=N) > 0)
+    X.assign(y=y).to_csv("d.csv", index=False)
+    make, typed = LEARNERS[learner]
+    X["finish"] = typed(X["finish"])
+    model = make().fit(X, y)
+    assert as_read(model, "d.csv", "classification") == approx(model.predict_proba(X))
+
+
+def test_a_regressor_of_means_that_is_worse_than_a_constant_is_refused(rng):
+    X, is_gap = rng.normal(size=(N, 2)), rng.random(N) < 0.3
+    y = X.sum(axis=1) + 3 * is_gap
+    X[is_gap, 0] = np.nan
+    model = HistGradientBoostingRegressor(max_iter=30)
+    with pytest.raises(ValueError, match=r"no better than a constant.*-999"):
+        check(model.fit(X, y), np.nan_to_num(X, nan=-999), y, "regression")
+    with pytest.raises(ValueError, match=r"no better than a constant.*logarithm"):
+        check(model.fit(X, y / 4 + 5), X, np.exp(y / 4 + 5), "regression")
+
+
+def test_a_pickle_of_xgboost_does_not_say_that_it_was_fitted_on_a_sparse_matrix(counts):
+    X, y = counts
+    rows, settings = Rows(X, y, None, None), ("regression", Metric("squared"), False)
+    refuse_misread(boosted(X, y), rows, *settings)
+    with pytest.raises(ValueError, match="pass --sparse"):
+        refuse_misread(boosted(csr_matrix(X), y), rows, *settings)

@@ -18,6 +18,12 @@ def noise(**keys):
     return Dataset.from_predictions(PREDICTIONS, Y, **keys)
 
 
+def shuffled(seed):
+    rows = np.random.default_rng(seed).permutation(120)
+    split = np.where(rows < 60, "validation", "test")
+    return Dataset.from_predictions(PREDICTIONS[:, rows], Y[rows], split=split, name=f"c{seed}")
+
+
 @pytest.mark.parametrize(
     "keys",
     [
@@ -26,6 +32,7 @@ def noise(**keys):
         {"datasets": [noise(split=np.repeat(["validation", "test"], 60))]},
         {"datasets": [make_data()], "fixed_split": True, "pools": [{"size": 4}]},
         {"datasets": [noise(name=name) for name in "abcdefgh"], "repeats": 1},
+        {"datasets": [shuffled(seed) for seed in range(8)], "repeats": 1},
     ],
 )
 def test_the_same_test_rows_are_one_observation(keys):
@@ -74,3 +81,12 @@ def test_no_difference_is_claimed_only_where_one_could_have_been_found(repeats, 
     table = dataset_table(results, control="greedy", test_share=0.25)
     assert table.loc["x", "mine"].endswith(mark)
     assert table.loc["+/=/-", "mine"] == counts
+
+
+def test_few_groups_are_as_many_observations_as_they_have_test_sets(tmp_path):
+    study = STUDY | {"datasets": [noise(groups=np.arange(120) % 2)]}
+    for repeats in 8, 3:  # the finished repeats stay
+        results = run_clean(study | {"repeats": repeats}, tmp_path)
+        assert results.query("method == 'full'")["brier"].nunique() == 2
+        ranking = rank_methods(results, control="first")
+        assert set(zip(ranking["units"], ranking["mark"], strict=True)) == {(2, "?")}

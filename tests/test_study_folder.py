@@ -4,6 +4,7 @@ import json
 import pickle
 import sqlite3
 import sys
+from collections import deque
 from pathlib import PureWindowsPath
 
 import numpy as np
@@ -151,3 +152,17 @@ def test_sqlite_is_given_no_host(monkeypatch, path, address):
     monkeypatch.setattr(sqlite3, "connect", lambda name, **_: asked.append(name) or in_memory)
     with store._connected(Absolute(path)):
         assert asked == [address]
+
+
+@pytest.mark.parametrize(
+    "hold", [deque, "\n".join, lambda notes: [notes[:60], notes[60:]], pd.array, pd.Index]
+)
+def test_no_kind_of_collection_brings_data_into_the_folder(tmp_path, hold):
+    notes = hold([f"private note {i}" for i in range(120)])
+
+    def with_notes(pool, size, rng):
+        return first_ones(pool, min(size, len(notes)), rng)
+
+    run_clean(SMALL | {"methods": [with_notes], "repeats": 1}, tmp_path)
+    assert list(tmp_path.glob("inputs/dataset-*"))
+    assert not list(tmp_path.glob("inputs/*.pickle"))

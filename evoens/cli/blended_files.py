@@ -14,8 +14,7 @@ from evoens.blending.tables import class_columns
 from evoens.cli.prediction_files import name_and_path
 
 _PICTURES = (".png", ".svg", ".pdf")
-# A spreadsheet skips leading spaces, and in many countries also splits a line at semicolons.
-_FORMULA = re.compile(r"\s*[-+=@].|.*;\s*=.", re.DOTALL)
+_FORMULA = re.compile(r"\s*[-+=@].", re.DOTALL)
 _NUMBER = re.compile(r"\s*[-+](\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
@@ -39,7 +38,8 @@ def check_texts(texts: Iterable[object], out: Path) -> None:
     """Refuse what would be a formula in delimited text, which cannot mark a cell as text."""
     if out.suffix.lower() in (".csv", ".tsv"):
         for text in map(str, texts):
-            if _FORMULA.match(normalize("NFKC", text)) and not _NUMBER.fullmatch(text):
+            cells = normalize("NFKC", text).split(";")  # as spreadsheets do in many countries
+            if any(_FORMULA.match(cell) and not _NUMBER.fullmatch(cell) for cell in cells):
                 raise ValueError(
                     f"a spreadsheet would run {text!r:.60} in {out} as a formula, and to escape it "
                     "would change an id or a label; end --out in .xlsx or .parquet"

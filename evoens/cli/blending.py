@@ -9,7 +9,7 @@ from evoens.cli.reading import READING_FLAGS, add_reading_flags, reading_options
 
 if TYPE_CHECKING:
     from evoens.blending import Blend
-    from evoens.cli.prediction_files import Layout
+    from evoens.cli.prediction_files import File, Layout
 
 _READING = (
     "header",
@@ -96,7 +96,7 @@ def _blend(arguments: argparse.Namespace) -> int:
 
     contents, lines = {}, []
     if save:
-        found, truth = _fit(arguments, layout, out)
+        found, truth = _fit(arguments, layout, tests, out)
         contents[save] = as_json(found)
         lines += [_as_text(found), truth, f"\nWrote the weights to {save}"]
     else:
@@ -113,7 +113,9 @@ def _blend(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _fit(arguments: argparse.Namespace, layout: "Layout", out: Path | None) -> tuple["Blend", str]:
+def _fit(
+    arguments: argparse.Namespace, layout: "Layout", tests: "list[File]", out: Path | None
+) -> tuple["Blend", str]:
     """The blend, and a line that says where its true values came from."""
     from evoens.blending import blend
     from evoens.cli.blended_files import check_texts
@@ -123,7 +125,7 @@ def _fit(arguments: argparse.Namespace, layout: "Layout", out: Path | None) -> t
     metric = check_metric(arguments.metric) if arguments.metric else None
     task = arguments.task or (metric.task if metric else None)
     columns = {role: getattr(arguments, role) for role in ("target", "groups", "sample_weight")}
-    rows, truth = layout.training_rows(arguments.predictions, arguments.truth, task, columns)
+    rows, truth = layout.training_rows(arguments.predictions, arguments.truth, task, columns, tests)
     if arguments.costs:
         rows["costs"] = read_costs(arguments.costs)
     if out and rows["y"].dtype.kind == "U":

@@ -10,6 +10,7 @@ from evoens.measures.metrics import Metric
 from evoens.shrinking.judging import labels_can_judge
 from evoens.shrinking.large_model import LargeModel
 from evoens.shrinking.small_model import Rows
+from evoens.shrinking.training_settings import fits_a_quantile
 
 _BEYOND_CHANCE = 2.0  # standard errors
 
@@ -35,7 +36,7 @@ class Labels:
         if labels_can_judge(metric, prediction, *known):
             return True
         if self.large.classes is None:
-            return self._is_a_quantile(prediction)
+            return fits_a_quantile(self.large.final) and self._is_a_quantile(prediction)
         unweighted = self._at_the_labels_shares(prediction)
         return self.is_in_order(prediction) and labels_can_judge(metric, unweighted, *known)
 

@@ -5,13 +5,13 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
+from scipy.sparse import csr_matrix, issparse
 from sklearn import ensemble, tree
 
 from evoens._types import Model, Table, Task
 from evoens.cli.readings import Outcome
 from evoens.measures.metrics import Metric
-from evoens.models.boosters import as_booster, is_a, with_missing
+from evoens.models.boosters import as_booster, column_names, is_a, with_missing
 from evoens.shrinking.small_model import Rows
 from evoens.shrinking.training_settings import ranks
 
@@ -25,8 +25,9 @@ _TREE_CLASSIFIERS = (
     ensemble.HistGradientBoostingClassifier,
 )
 _CAUSES = (
-    "the target is another column (--target), or was coded otherwise in training; the columns were "
-    "scaled, encoded or ordered otherwise; or a number such as -999 stood for a missing value"
+    "the target is another column (--target), or was coded otherwise in training, as by a "
+    "logarithm; the columns were scaled, encoded or ordered otherwise; or a number such as -999 "
+    "stood for a missing value"
 )
 _FORCE = "If the rows are right as they are, pass --force"
 
@@ -41,12 +42,14 @@ def refuse_misread(model: Model, rows: Rows, task: Task, metric: Metric, held_ou
     is_xgboost = is_a(model, "xgboost", "Booster")
     if is_xgboost:
         _refuse_lost_mark(model, rows, task, own)
+    elif is_a(model, "xgboost", "XGBModel"):  # which keeps its `missing`
+        _refuse_lost_sparsity(model, rows, task, own)
     if labels.beats_a_constant(prediction, metric):
         return
     causes = f"{_CAUSES} ({'--model-missing' if is_xgboost else '--missing'})"
-    if labels.is_in_order(prediction):
+    if task == "classification" and labels.is_in_order(prediction):
         # Trees can be overconfident on new rows, but not on those that they were fitted on.
-        if held_out or task == "regression" or not _is_made_of_trees(final):
+        if held_out or not _is_made_of_trees(final):
             warnings.warn(
                 "The model ranks the rows better than chance, yet scores worse than a constant. "
                 f"Unless it is merely uncalibrated, {causes}.",
@@ -64,10 +67,8 @@ def _refuse_lost_mark(booster: Model, rows: Rows, task: Task, own: Outcome) -> N
     leads = {}
     for mark in _likely_marks(rows.X):
         rival = Outcome.of(with_missing(booster, mark), rows, task)
-        if (lead := rival.lead_over(own)) > _BEYOND_DOUBT and own.labels.is_in_order(
-            rival.prediction
-        ):
-            leads[mark] = lead
+        if _is_far_better(rival, own):
+            leads[mark] = rival.lead_over(own)
     if leads:
         mark = max(leads, key=leads.__getitem__)
         setting = f"missing={mark:.10g}" + (", or on a sparse matrix" if mark == 0 else "")
@@ -76,6 +77,22 @@ def _refuse_lost_mark(booster: Model, rows: Rows, task: Task, own: Outcome) -> N
             f"not say if it was fitted with {setting}; if so pass --model-missing={mark:.10g}. "
             + _FORCE
         )
+
+
+def _refuse_lost_sparsity(model: Model, rows: Rows, task: Task, own: Outcome) -> None:
+    """Raise if the model makes good sense of a full table only with its zeros left out."""
+    if issparse(rows.X) or column_names(model) is not None or not np.any(rows.X == 0):
+        return
+    sparse_rows = rows._replace(X=csr_matrix(np.asarray(rows.X, dtype=float)))
+    if _is_far_better(Outcome.of(model, sparse_rows, task), own):
+        raise ValueError(
+            "the rows suit the model far better as a sparse matrix, in which XGBoost takes 0 as "
+            f"missing; if it was fitted on one, pass --sparse. {_FORCE}"
+        )
+
+
+def _is_far_better(rival: Outcome, own: Outcome) -> bool:
+    return rival.lead_over(own) > _BEYOND_DOUBT and own.labels.is_in_order(rival.prediction)
 
 
 def _likely_marks(X: Table) -> list[float]:

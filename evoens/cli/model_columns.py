@@ -12,12 +12,13 @@ import pandas as pd
 
 from evoens._types import Array, Model, Table, Task
 from evoens.cli.model_gaps import respell_gaps
+from evoens.cli.model_spellings import choose_spellings, spellings_of
 from evoens.datasets.cells import Cells, frame_of
 from evoens.datasets.dialect import looks_numeric, some
-from evoens.models.boosters import as_booster, column_names, is_a
+from evoens.models.boosters import as_booster, column_names
 from evoens.shrinking.column_steps import ColumnUse, OpaqueStepError, trace_columns
 from evoens.shrinking.large_model import LargeModel
-from evoens.shrinking.training_settings import category_columns
+from evoens.shrinking.training_settings import category_columns, has_encoder
 from evoens.shrinking.wrappers import split_pipeline
 
 _TRUTH = {"true": True, "false": False}
@@ -37,19 +38,6 @@ def read_features(cells: Cells, names: list[str], model: Model, task: Task) -> T
         X = _for_booster(cells, columns, known)
         return X if known or booster.names else X.to_numpy()
 
-    use = _trace_as_far_as_known(preprocessing, len(names))
-    native = {use.passed[i] for i in category_columns(final) if i in use.passed}
-    in_doubt = {}
-    for column, name in enumerate(names):
-        if categories := use.encoded.get(column):
-            columns[name] = as_known(cells, name, categories)
-        elif column in native and is_a(final, "catboost", "CatBoost"):
-            if columns[name].dtype.kind != "i":  # its other categories can only be text
-                columns[name] = replace(cells, declared={name}).as_read(name)
-        elif columns[name].dtype == object and column in use.read and column not in use.encoded:
-            _refuse_stray_text(cells, name)
-        if columns[name].dtype == object and column in use.read and not categories:
-            in_doubt[name] = _as_written(cells, name)
     wanted = column_names(final if preprocessing is None else preprocessing)
 
     def as_taken(X: Table) -> Table:
@@ -58,7 +46,30 @@ def read_features(cells: Cells, names: list[str], model: Model, task: Task) -> T
     def predict(X: Table) -> Array:
         return LargeModel(model, task, as_taken(X), None).predict(as_taken(X))
 
-    return as_taken(respell_gaps(frame_of(columns, cells.n_rows), in_doubt, predict))
+    use = _trace_as_far_as_known(preprocessing, len(names))
+    native = {use.passed[i] for i in category_columns(final) if i in use.passed}
+    may_be_categories = use.read if has_encoder(final) else native
+    unlisted, spellings = [], {}
+    for column, name in enumerate(names):
+        if categories := use.encoded.get(column):
+            columns[name] = as_known(cells, name, categories)
+        elif column in use.read:
+            unlisted.append(name)
+            if column in may_be_categories and pd.notna(columns[name]).any():
+                as_text = replace(cells, declared={name}).as_read(name)
+                spellings[name] = spellings_of(columns[name], as_text)
+            elif columns[name].dtype == object and column not in use.encoded:
+                _refuse_stray_text(cells, name)
+
+    X = frame_of(columns, cells.n_rows)
+    chosen = choose_spellings(X, spellings, predict) if spellings else {}
+    if chosen is None:
+        for name in X[list(spellings)].select_dtypes(exclude=["number", "bool"]):
+            _refuse_stray_text(cells, name)
+    for name, number in (chosen or {}).items():
+        columns[name] = spellings[name][number].to_numpy()
+    written = {name: _as_written(cells, name) for name in unlisted if columns[name].dtype == object}
+    return as_taken(respell_gaps(frame_of(columns, cells.n_rows), written, predict))
 
 
 def as_known(cells: Cells, name: str, categories: Iterable[Any]) -> Array:

@@ -38,9 +38,12 @@ def respell_gaps(X: Table, written: dict[str, Array], predict: Callable[[Table],
     for name in gapped:
         is_gap = X[name].isna().to_numpy()
         texts = pd.unique(written[name][is_gap])
-        answers = {value: answer(name, value) for value in (_UNSEEN, np.nan, "nan", *texts)}
+        spaced = [f" {text}" for text in texts]  # as pandas reads a text after a comma and a space
+        tried = _UNSEEN, np.nan, "nan", *texts, *spaced
+        answers = {value: answer(name, value) for value in tried}
         for text in texts:
-            known = [v for v in (text, np.nan, "nan") if answers[v] not in (None, answers[_UNSEEN])]
+            spellings = text, f" {text}", np.nan, "nan"
+            known = [v for v in spellings if answers[v] not in (None, answers[_UNSEEN])]
             taken = [v for v in (np.nan, text) if answers[v] is not None]
             X.loc[is_gap & (written[name] == text), name] = [*known, *taken, np.nan][0]
     return X

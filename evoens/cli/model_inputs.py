@@ -61,6 +61,7 @@ def read_rows(
         inputs = match_columns(column_names(first) or [], unnamed)
         if "target" not in roles and (not has_target or set(inputs) >= set(range(len(unnamed)))):
             target = None
+        cells.check_named([target] if target and "target" not in roles else [])
         tables: dict[int | None, Table]
         if cells.matrix is None:
             features = _choose_columns(first, kept, [n for n in unnamed if n != target], target)

@@ -75,9 +75,9 @@ class File:
                 f"{self.path}: 'predictions' has shape {predictions.shape}, and needs the members "
                 f"first and then the {self.cells.n_rows:,} rows"
             )
-        kept = {
-            n: own for n, own in zip(self.member_names, predictions, strict=True) if n not in drop
-        }
+        dropped = {name.casefold() for name in drop}
+        members = zip(self.member_names, predictions, strict=True)
+        kept = {name: own for name, own in members if name.casefold() not in dropped}
         if predictions.ndim == 2:
             return kept
         if classes is None or predictions.shape[2:] != classes.shape:
@@ -125,7 +125,12 @@ class Layout:
         return [File.read(argument, self.options) for argument in arguments]
 
     def training_rows(
-        self, sources: list[str], truth_source: str | None, task: Task | None, named: dict[str, Any]
+        self,
+        sources: list[str],
+        truth_source: str | None,
+        task: Task | None,
+        named: dict[str, Any],
+        tests: list[File],
     ) -> tuple[dict[str, Any], str]:
         """The arguments of `blend` that come from files, and in words where the true values are.
 
@@ -137,6 +142,7 @@ class Layout:
                 "name the file of true values with --truth, or their column with --target"
             )
         truth = files[0] if truth_source is None else File.read(truth_source, self.options)
+        self._check_drop([truth, *files, *tests])
         id_name = self._id_name([truth, *files], needed=len(files) > 1 or truth is not files[0])
         roles = {role: truth.find(role, c) for role, c in named.items() if c}
         others = self._other_columns(truth, [id_name, *roles.values()])
@@ -248,7 +254,16 @@ class Layout:
         if file.cells.predictions is not None:  # an .npz file's other arrays are no models
             return []
         aside = {name.casefold() for name in (*used, *self.drop, *file.cells.row_names) if name}
-        return [column for column in file.cells.columns if column.casefold() not in aside]
+        others = [column for column in file.cells.columns if column.casefold() not in aside]
+        with about(file.path):
+            file.cells.check_named(others)
+        return others
+
+    def _check_drop(self, files: list[File]) -> None:
+        """A misspelt name would leave in what the user meant to leave out."""
+        names = [name for file in files for name in (*file.cells.columns, *file.member_names)]
+        for name in self.drop:
+            find("drop", name, {own.casefold(): own for own in names}.values())
 
 
 def read_costs(argument: str) -> dict[str, float]:
@@ -264,9 +279,12 @@ def read_costs(argument: str) -> dict[str, float]:
             return dict(zip(file.ids(columns[0]), file.numbers(columns[1], "cost"), strict=True))
     pairs = [pair.rpartition("=") for pair in argument.split(",")]
     try:
-        return {name.strip(): float(cost) for name, _, cost in pairs}
+        costs = {name.strip(): float(cost) for name, _, cost in pairs}
     except ValueError:
         raise ValueError(f"--costs must be like forest=2.5,linear=0.1, got {argument!r}") from None
+    if len(costs) < len(pairs):
+        raise ValueError(f"--costs names a model twice: {argument!r}")
+    return costs
 
 
 def _read_cells(path: Path, options: dict[str, Any]) -> Cells:

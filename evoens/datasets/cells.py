@@ -83,6 +83,14 @@ class Cells:
         features = {str(number): column for number, column in enumerate(X.T.toarray(), 1)}
         return replace(self, columns=features | self.columns, matrix=None)
 
+    def check_named(self, names: Iterable[str]) -> None:
+        """Values under a blank title most often mean that a row's fields have shifted."""
+        if unnamed := [name for name in names if name in self.unnamed]:
+            raise ValueError(
+                f"column {unnamed[0]} has no name; if decimal commas split the numbers, quote "
+                f"those, and otherwise name it{advice(', or pass', 'drop', unnamed[0])}"
+            )
+
     def as_read(self, name: str) -> Array:
         """Numbers if every value is a plain number, and otherwise the text; never an error."""
         cells = self.columns[name]

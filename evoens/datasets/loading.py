@@ -181,11 +181,8 @@ def _assemble(
         use = next((role for role in roles if role != "target" and roles[role] == target), "drop")
         raise ValueError(f"the target {target!r} is also given to {option(use)}")
     features = [column for column in kept if column != target and cells.predictions is None]
+    cells.check_named(features if "target" in roles else [*features, target])
     for column in features:
-        if column in cells.unnamed:
-            raise ValueError(
-                f"column {column} has no name; name it, or pass {option('drop', column)}"
-            )
         if f"{target} (2)" == column or f"{column} (2)" == target:
             raise ValueError(f"two columns have the target's name; see {option('drop', column)}")
     y = cells.targets(target, task)

@@ -1,6 +1,6 @@
 """Finding a column's cells among a model's categories, whether they come as numbers or as text."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from numbers import Number
 from typing import Any
@@ -21,7 +21,7 @@ def codes_of(values: pd.Series, categories: tuple[Any, ...]) -> Array:
     """
     code_of = {category: code for code, category in enumerate(categories) if category is not None}
     places, distinct = pd.factorize(values)  # a missing value has place -1
-    cells, fitted = list(distinct), kind_of(code_of)
+    cells, fitted = [_as_text(cell, code_of) for cell in distinct], kind_of(code_of)
     if fitted != "text":
         cells = [cell if cell in code_of else _as_number(cell) for cell in cells]
     given = kind_of(cell for cell in cells if not pd.isna(cell))
@@ -43,6 +43,11 @@ def kind_of(cells: Iterable[Any]) -> str | None:
         if types and all(issubclass(each, allowed) for each in types):
             return kind
     return None
+
+
+def _as_text(cell: Any, known: Container[Any]) -> Any:
+    """SciPy's ARFF reader and HDF5 give text as bytes."""
+    return cell.decode() if isinstance(cell, bytes) and cell not in known else cell
 
 
 def _as_number(cell: Any) -> Any:

@@ -92,7 +92,8 @@ def to_csv(results: pd.DataFrame) -> str:
     """The results, with an apostrophe before any text that a spreadsheet would run as a formula."""
 
     def inert(text: str) -> str:
-        return re.sub(r"^(?=\s*[-=+@]|[\t\r])", "'", text).replace("\r", " ")
+        # In many countries a spreadsheet also starts a cell after a semicolon.
+        return re.sub(r"(?:^|(?<=;))(?=\s*[-=+@]|[\t\r])", "'", text).replace("\r", " ")
 
     table = results.copy()
     for name in table.select_dtypes(exclude=["number", "bool"]):

@@ -121,6 +121,7 @@ class Question:
     control: str | None
     test_shares: Mapping[str, float | None]  # None where splits are to count as independent
     fixed_splits: Mapping[str, bool]  # whether all repeats have the same test rows, if known
+    test_sets: Mapping[str, list[list[int]]]  # a number by repeat and fold, where some may recur
     fingerprints: Mapping[str, str]  # of the data sets' values, if known
 
     @classmethod
@@ -138,15 +139,17 @@ class Question:
             check_name("control", control, results["method"].unique())
         control = control or results.attrs.get("study", {}).get("control")
         shares, fixed = _test_shares(results, test_share), _fixed_splits(results)
+        test_sets = results.attrs.get("test_sets", {})
         if test is not None:
             check_name("test", test, (SignedRankTest.name, CorrectedTTest.name))
         if test == CorrectedTTest.name and None in shares.values():
             raise ValueError("the corrected t-test needs test_share, the share of rows tested on")
         if test == SignedRankTest.name:
-            shares, fixed = dict.fromkeys(shares), {}
+            shares, fixed, test_sets = dict.fromkeys(shares), {}, {}
         datasets = results.attrs.get("study", {}).get("datasets", [])
         fingerprints = {d["label"]: d["fingerprint"] for d in datasets if "fingerprint" in d}
-        return cls(metric, higher_is_better, control, shares, fixed, fingerprints)
+        fingerprints |= results.attrs.get("contents", {})
+        return cls(metric, higher_is_better, control, shares, fixed, test_sets, fingerprints)
 
     def pair(self, rows: pd.DataFrame) -> Paired:
         scores = pair(rows, self.metric)
@@ -160,6 +163,8 @@ class Question:
         """A number for each row of the scores, equal where rows were tested on the same data."""
         if scores.index.nlevels == 1:
             labels = pd.Index([self.fingerprints.get(name, name) for name in scores.index])
+        elif len(scores) and (numbers := self.test_sets.get(scores.index[0][0])):
+            labels = pd.Index([numbers[repeat][fold] for _, repeat, fold in scores.index])
         elif len(scores) and self.fixed_splits.get(scores.index[0][0], _repeats_are_copies(scores)):
             labels = scores.index.get_level_values("fold")
         else:

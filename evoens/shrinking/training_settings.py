@@ -19,6 +19,8 @@ _LOG_LINKS = {  # by objective. Poisson's own power of 1 would leave small count
     **dict.fromkeys(("gamma", "reg:gamma", "survival:aft", "survival:cox"), _FOR_AMOUNTS),
 }
 _RANKING = ("lambdarank", "rank", "yetirank", "pairlogit", "query", "lambdamart", "stochastic")
+_QUANTILE_LIKE = ("quantile", "absolute", "l1", "mae", "mape", "huber", "fair", "svr")
+_AIM_SETTINGS = ("loss", "loss_function", "objective", "criterion")
 _MONOTONE_SETTINGS = ("monotonic_cst", "monotone_constraints", "monotone_constraint", "mc")
 
 
@@ -54,6 +56,20 @@ def may_have_forgotten_constraints(final: Model) -> bool:
 def has_column_transformer(model: Model) -> bool:
     """Whether one lies anywhere within a model, such as a stack of pipelines."""
     return any(isinstance(part, ColumnTransformer) for part in _parts(model))
+
+
+def has_encoder(model: Model) -> bool:
+    """Whether an encoder of categories, from any library, lies anywhere within a model."""
+    return any(type(part).__name__.endswith("Encoder") for part in _parts(model))
+
+
+def fits_a_quantile(final: Model) -> bool:
+    """Whether a regressor, or any model inside it, aims at a median or another quantile."""
+    aims = [_objective(final)]
+    for part in _parts(final):
+        settings = part.get_params(deep=False)
+        aims += [type(part).__name__, *(str(settings.get(name)) for name in _AIM_SETTINGS)]
+    return any(word in aim.lower() for aim in aims for word in _QUANTILE_LIKE)
 
 
 def category_columns(final: Model) -> list[int]:

@@ -47,10 +47,18 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             raise pickle.PicklingError(f"it holds a {type(thing).__name__} of data")
 
 
-def _count_items(thing: object) -> int:
+def _count_items(thing: Any) -> int:
+    """The lines of a text, the values in nested lists, or the length of any other collection."""
+    if isinstance(thing, str | bytes | bytearray):
+        return len(thing.splitlines())
     if isinstance(thing, np.ndarray):
         return thing.size
-    return len(thing) if isinstance(thing, list | tuple | set | frozenset | dict) else 0
+    if isinstance(thing, list) and len(thing) <= _MOST_ITEMS:
+        return sum(max(_count_items(item), 1) for item in thing)
+    try:
+        return len(thing)
+    except Exception:  # it has no length, or none until it is fitted
+        return 0
 
 
 def _pickled_code(thing: object) -> bytes | None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 CELL = (*Group._fields, *Cell._fields)
 HISTORY_COLUMNS = ("hypervolume", "test_hypervolume", "test_utility")
 
+_NOTES = ("directions", "test_shares", "fixed_splits", "test_sets", "contents")
 _LABELS = ("dataset", "pool", "method")
 
 
@@ -63,7 +64,7 @@ def _attrs(store: Store) -> Json:
         "versions": [json.loads(value) for (value,) in versions],
         "budgets": {m["label"]: m["evaluations"] for m in study["methods"] if "evaluations" in m},
         "expected_cells": notes["expected_cells"],
-        **{key: notes.get(key, {}) for key in ("directions", "test_shares", "fixed_splits")},
+        **{key: notes.get(key, {}) for key in _NOTES},
         "methods": {
             method["label"]: notes.get("methods", {}).get(method["label"]) or _role_of(method)
             for method in study["methods"]

@@ -1,6 +1,10 @@
 """A checked study as plain values, for its store and for those who read it."""
 
+import hashlib
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from evoens.datasets import Dataset
 from evoens.fronts.comparison import INDICATORS
@@ -86,6 +90,12 @@ def _for_readers(scope: Scope, methods: dict[str, StudyMethod], given: dict[str,
         },
         "test_shares": {data.name: _test_share(study, data) for data in scope.datasets},
         "fixed_splits": {data.name: _is_fixed(study, data) for data in scope.datasets},
+        "test_sets": {
+            data.name: _number_test_sets(study, data)
+            for data in scope.datasets
+            if data.groups is not None and not _is_fixed(study, data)
+        },
+        "contents": {data.name: _digest_of_rows(data) for data in scope.datasets},
     }
 
 
@@ -104,3 +114,25 @@ def _test_share(study: Study, dataset: Dataset) -> float | None:
     if _is_fixed(study, dataset) and not study.folds:
         return None
     return len(split_rows(study, dataset, 0, 0)["test"]) / len(dataset.y)
+
+
+def _number_test_sets(study: Study, dataset: Dataset) -> list[list[int]]:
+    """By repeat and fold. Few groups can be tested on in only a few ways, so these recur."""
+    numbers: dict[bytes, int] = {}
+
+    def number(repeat: int, fold: int) -> int:
+        rows = split_rows(study, dataset, repeat, fold)["test"]
+        return numbers.setdefault(hashlib.sha256(rows.tobytes()).digest(), len(numbers))
+
+    folds = range(study.folds or 1)
+    return [[number(repeat, fold) for fold in folds] for repeat in range(study.repeats)]
+
+
+def _digest_of_rows(dataset: Dataset) -> str:
+    """The same for the same rows, in any order and however they are split."""
+    columns = [pd.Series(dataset.y), *(column for _, column in dataset.X.items())]
+    if dataset.predictions is not None:
+        last = dataset.predictions.reshape(*dataset.predictions.shape[:2], -1)[..., -1]
+        columns += map(pd.Series, last)
+    of_rows = sum(pd.util.hash_pandas_object(column, index=False).to_numpy() for column in columns)
+    return hashlib.sha256(np.sort(of_rows).tobytes()).hexdigest()

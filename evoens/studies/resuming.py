@@ -77,6 +77,10 @@ def begin(plan: Plan, store: Store, out: Path, accept_edits: bool) -> tuple[int,
         ) from None
     if in_use["method"]:  # cells of methods and measures that are now left out stay
         new |= {key: notes.get(key, {}) | new[key] for key in ("directions", "methods")}
+        for name, numbers in notes.get("test_sets", {}).items():  # finished repeats stay
+            new["test_sets"] = new["test_sets"] | {
+                name: max(numbers, new["test_sets"][name], key=len)
+            }
     if None in in_use["measured"]:
         new["format_1_measures"] = notes.get("format_1_measures", notes["study"]["measures"])
 
