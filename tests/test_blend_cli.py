@@ -195,7 +195,9 @@ def test_ids_stay_the_same_text_and_are_never_formulas_in_a_workbook(files):
     assert [(cell.value, cell.data_type) for cell in cells] == [(text, "s") for text in ids]
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+A1", "-1+2", "@SUM(A1)", "\t=A1", "a;=A1", "\uff1dA1"])
+@pytest.mark.parametrize(
+    "text", ["=1+1", "+A1", "-1+2", "@SUM(A1)", "\t=A1", "a;=A1", "a;+A1", "a;@A1", "\uff1dA1"]
+)
 @pytest.mark.parametrize("place", ["id", "header", "label"])
 def test_a_formula_is_refused_before_the_search(files, capsys, monkeypatch, place, text):
     monkeypatch.setattr("evoens.blending.blend", None)
@@ -262,3 +264,12 @@ def test_a_quantile_metric_takes_its_level(capsys):
     assert run("r.csv --target y --metric quantile@0.9", *QUICK) == 0
     assert 6 * saved()["weights"]["high"] - 3 == approx(np.quantile(y, 0.9), abs=0.15)
     assert saved()["metric"] == "quantile@0.9"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [("--drop laek", "--drop: no column 'laek'"), ("--costs knn=1,knn=9", "a model twice")],
+)
+def test_a_name_that_would_be_passed_over_is_refused(files, capsys, flags, message):
+    assert run("oof.csv --truth truth.csv", flags, *QUICK) == 2
+    assert message in capsys.readouterr().err

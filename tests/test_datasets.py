@@ -142,6 +142,10 @@ def test_another_spelling_of_a_table_gives_the_same_values(load, case):
 
 REFUSED = {
     "short header": (table(header=HEADER[:3]), "line 1 has 3 fields"),
+    "unnamed target": (
+        "price,age,y,\n1000,10,18,no\n1007,47,19,yes\n",
+        "4 has no name; if decimal",
+    ),
     "unnamed column": (table(header=["width", "", "colour", "outcome"]), "no name.*drop='2'"),
     "commas or thousands": ("a;b\n" + "1,200;x\n300;y\n" * 3, "decimal=','.*thousands"),
     "unquoted decimal commas": (

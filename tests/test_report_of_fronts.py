@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from evoens import Constraint, plots
 from evoens.reports import figures, findings, front_figures, rank_methods, summarise
+from evoens.reports.formats import to_csv
 from evoens.studies import load_fronts, load_history, load_results, run_study
 
 SMALL = {"datasets": ["cancer"], "pools": [{"size": 12}], "repeats": 2, "evaluations": 150}
@@ -106,3 +107,8 @@ def test_a_search_that_finds_nothing_feasible_ranks_last():
     results = run_study(SMALL | {"objectives": ["error", "cost"], "methods": [hopeless, "first"]})
     assert rank_methods(results)["method"].tolist() == ["first", "nsga2"]
     assert "2 cells found no feasible point" in summarise(results)
+
+
+def test_no_formula_starts_after_a_semicolon_either(folder):
+    results = load_results(folder).assign(method="x;=1+1; @A1")
+    assert ",x;'=1+1;' @A1," in to_csv(results)

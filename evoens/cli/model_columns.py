@@ -13,7 +13,7 @@ import pandas as pd
 from evoens._types import Array, Model, Table, Task
 from evoens.cli.model_gaps import respell_gaps
 from evoens.cli.model_spellings import choose_spellings, spellings_of
-from evoens.datasets.cells import Cells, frame_of
+from evoens.datasets.cells import MAX_CATEGORIES, Cells, frame_of
 from evoens.datasets.dialect import looks_numeric, some
 from evoens.models.boosters import as_booster, column_names
 from evoens.shrinking.column_steps import ColumnUse, OpaqueStepError, trace_columns
@@ -55,7 +55,7 @@ def read_features(cells: Cells, names: list[str], model: Model, task: Task) -> T
             columns[name] = as_known(cells, name, categories)
         elif column in use.read:
             unlisted.append(name)
-            if column in may_be_categories and pd.notna(columns[name]).any():
+            if column in may_be_categories and _could_be_categories(columns[name]):
                 as_text = replace(cells, declared={name}).as_read(name)
                 spellings[name] = spellings_of(columns[name], as_text)
             elif columns[name].dtype == object and column not in use.encoded:
@@ -126,6 +126,12 @@ def _trace_as_far_as_known(preprocessing: Model, n_columns: int) -> ColumnUse:
         with suppress(OpaqueStepError):
             return trace_columns(steps[:end], n_columns)
     return trace_columns([], n_columns)
+
+
+def _could_be_categories(values: Array) -> bool:
+    """Fractions of many different values are a quantity, and not worth asking the model about."""
+    n_distinct = pd.Series(values).nunique()
+    return bool(n_distinct and (values.dtype.kind != "f" or n_distinct <= MAX_CATEGORIES))
 
 
 def _refuse_stray_text(cells: Cells, name: str) -> None:
