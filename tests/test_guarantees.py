@@ -292,7 +292,7 @@ GAPS = {
 @pytest.mark.parametrize("name", GAPS)
 def test_a_first_gap_goes_where_the_model_sends_it(name):
     large = GAPS[name]().fit(SHIFTED, SHIFTED.a + X.b)
-    small = copy_of(large, SHIFTED, 32)
+    small = copy_of(large, SHIFTED, 64)
     for column in "ab":
         assert distance(small, large, SHIFTED.assign(**{column: np.nan})) < 0.5
 
