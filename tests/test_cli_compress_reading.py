@@ -287,3 +287,12 @@ def test_a_pickle_of_xgboost_does_not_say_that_it_was_fitted_on_a_sparse_matrix(
     refuse_misread(boosted(X, y), rows, *settings)
     with pytest.raises(ValueError, match="pass --sparse"):
         refuse_misread(boosted(csr_matrix(X), y), rows, *settings)
+
+
+def test_a_bad_cell_is_named_and_not_taken_for_one_category_column_too_many(rng):
+    X = pd.DataFrame({"plan": rng.choice(["a", "b"], N), "size": rng.normal(size=N)})
+    model = lightgbm.LGBMRegressor(n_estimators=2, verbose=-1, n_jobs=1)
+    model.fit(X.astype({"plan": "category"}), X["size"])
+    X.assign(y=X["size"], size=["#DIV/0!", *X["size"][1:]]).to_csv("d.csv", index=False)
+    with pytest.raises(ValueError, match="line 2, column 'size': '#DIV/0!'"):
+        as_read(model, "d.csv")

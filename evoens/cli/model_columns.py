@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 from unicodedata import normalize
 
@@ -34,7 +35,13 @@ def read_features(cells: Cells, names: list[str], model: Model, task: Task) -> T
         cells = replace(cells, dialect=replace(cells.dialect, missing=marks))
     columns = {name: _as_pandas_reads(cells, name) for name in names}
     if preprocessing is None and (booster := as_booster(final)):
-        known = booster.categories([values.dtype == object for values in columns.values()])
+        is_text = [values.dtype == object for values in columns.values()]
+        try:
+            known = booster.categories(is_text)
+        except ValueError:  # one bad cell makes a column of numbers look like a category
+            for name in compress(names, is_text):
+                _refuse_stray_text(cells, name)
+            raise
         X = _for_booster(cells, columns, known)
         return X if known or booster.names else X.to_numpy()
 
