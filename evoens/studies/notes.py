@@ -75,6 +75,7 @@ def _for_readers(scope: Scope, methods: dict[str, StudyMethod], given: dict[str,
     for objective in study.objectives or ():
         directions |= dict.fromkeys([objective.name, f"test_{objective.name}"], objective.direction)
     directions |= named | {study.metric: "max" if study.higher_is_better else "min"}
+    could_be_copies = scope.datasets if len(scope.datasets) > 1 else []
     return {
         "scores": scores,
         "directions": directions,
@@ -95,7 +96,7 @@ def _for_readers(scope: Scope, methods: dict[str, StudyMethod], given: dict[str,
             for data in scope.datasets
             if data.groups is not None and not _is_fixed(study, data)
         },
-        "contents": {data.name: _digest_of_rows(data) for data in scope.datasets},
+        "contents": {data.name: _digest_of_rows(data) for data in could_be_copies},
     }
 
 
