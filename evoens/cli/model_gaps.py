@@ -1,13 +1,14 @@
 """Asking a model that does not list its categories whether it knows texts such as NA and None."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from evoens._spacing import evenly_spaced
 from evoens._types import Array, Table
+from evoens.cli.model_spellings import answer_to
 
 _PROBED_ROWS = 200
 _UNSEEN = "a text that no model has seen"
@@ -22,17 +23,14 @@ def respell_gaps(X: Table, written: dict[str, Array], predict: Callable[[Table],
     gapped = [name for name in written if X[name].hasnans]
     if not gapped:
         return X
-    probe = X.iloc[np.unique(np.linspace(0, len(X) - 1, _PROBED_ROWS).astype(int))].copy()
+    probe = X.iloc[evenly_spaced(len(X), _PROBED_ROWS)].copy()
     for name in gapped:  # so that no other column's gap makes the model refuse the rows
         probe[name] = probe[name].where(probe[name].notna(), [*X[name].mode(), _UNSEEN][0])
 
     def answer(name: str, value: Any) -> bytes | None:
         changed = probe.assign(**{name: pd.Series(value, probe.index, dtype=object)})
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return predict(changed).round(12).tobytes()
-        except Exception:  # each library refuses a value with an error of its own
-            return None
+        prediction = answer_to(predict, changed)
+        return None if prediction is None else prediction.tobytes()
 
     X = X.copy()
     for name in gapped:

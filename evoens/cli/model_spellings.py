@@ -6,9 +6,19 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from evoens._spacing import evenly_spaced
 from evoens._types import Array, Table
 
 _PROBED_ROWS, _PROBED_VALUES = 25, 16
+
+
+def answer_to(predict: Callable[[Table], Array], X: Table) -> Array | None:
+    """A prediction that is rounded for comparing; None if the model refuses the rows."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return predict(X).round(12)
+    except Exception:  # each library refuses a value with an error of its own
+        return None
 
 
 def spellings_of(as_pandas_reads: Array, as_text: Array) -> list[pd.Series]:
@@ -24,7 +34,7 @@ def choose_spellings(
 
     In a wrong one, every value is alike unseen. None if the model takes the rows in no spelling.
     """
-    rows = np.unique(np.linspace(0, len(X) - 1, _PROBED_ROWS).astype(int))
+    rows = evenly_spaced(len(X), _PROBED_ROWS)
     # Gaps are for `respell_gaps`, and here could only make the model refuse the rows.
     filled = {name: [s.ffill().bfill() for s in own] for name, own in spellings.items()}
 
@@ -32,22 +42,16 @@ def choose_spellings(
         spelt = {name: filled[name][number].iloc[rows] for name, number in chosen.items()}
         return X.iloc[rows].assign(**spelt)
 
-    def answer(table: Table) -> Array | None:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return predict(table).round(12)
-        except Exception:  # each library refuses a value with an error of its own
-            return None
-
     def count_answers(chosen: dict[str, int], name: str) -> int:
         values = filled[name][chosen[name]].value_counts().index[:_PROBED_VALUES]
         every_row_with_each = pd.concat([probe(chosen)] * len(values), ignore_index=True)
-        answers = answer(every_row_with_each.assign(**{name: values.repeat(len(rows))}))
+        answers = answer_to(predict, every_row_with_each.assign(**{name: values.repeat(len(rows))}))
         return 0 if answers is None else len(np.unique(answers.reshape(len(values), -1), axis=0))
 
     as_read, as_text = dict.fromkeys(spellings, 0), dict.fromkeys(spellings, 1)
     starts = [as_read, as_text, *(as_read | {name: 1} for name in spellings)]
-    chosen = next((start for start in starts if answer(probe(start)) is not None), None)
+    taken = (start for start in starts if answer_to(predict, probe(start)) is not None)
+    chosen = next(taken, None)
     if chosen is None:
         return None
     for name, own in spellings.items():

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from evoens._spacing import evenly_spaced
 from evoens._types import Array, Model, Task
 from evoens.cli.label_evidence import Labels
 from evoens.models.boosters import reached_leaves
@@ -24,7 +25,7 @@ class Outcome(NamedTuple):
     def of(cls, model: Model, rows: Rows, task: Task) -> Self:
         labels = Labels(model, rows, task)
         n_rows, large = rows.X.shape[0], labels.large
-        some = take_rows(rows.X, np.unique(np.linspace(0, n_rows - 1, _PROBED_ROWS).astype(int)))
+        some = take_rows(rows.X, evenly_spaced(n_rows, _PROBED_ROWS))
         return cls(labels, large.predict(rows.X), reached_leaves(large.final, large.prepare(some)))
 
     def lead_over(self, other: Self) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.class_weight import compute_sample_weight
 
+from evoens._spacing import evenly_spaced
 from evoens._types import Array, Model, Table
 from evoens.models.ensemble import Ensemble
 from evoens.models.members import BAGGING, FORESTS, Member
@@ -48,7 +49,7 @@ def _check_samples(model: Model, samples: list[Array], X: Table) -> Bags | None:
         member[rows] = False
     if not ensemble.all_trees:
         return Bags(unseen, 1.0)
-    checked = np.unique(np.linspace(0, len(ensemble) - 1, _CHECKED_TREES).astype(int))
+    checked = evenly_spaced(len(ensemble), _CHECKED_TREES)
     astray = np.array([_rows_astray(ensemble.members[i], X[~unseen[i]]) for i in checked])
     excused = 0
     if astray.min() == 0 and not hasattr(model, "_sample_weight") and not sparse.issparse(X):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from evoens._spacing import evenly_spaced
 from evoens._types import Array, Model, Table, Task
 from evoens.models.boosters import (
     as_booster,
@@ -50,7 +51,7 @@ class LargeModel:
         self._output: Callable[[Table], Array] = self._values
         self.classes: Array | None = None
         self.threshold = 0.5
-        probed = np.unique(np.linspace(0, X.shape[0] - 1, _PROBED_ROWS).astype(int))
+        probed = evenly_spaced(X.shape[0], _PROBED_ROWS)
         rows = self.prepare(take_rows(X, probed) if len(probed) < X.shape[0] else X)
         if task == "classification":
             self._learn_decisions(rows, y)
