@@ -28,20 +28,22 @@ def known_classes(y: ArrayLike | None, task: Task, classes: ArrayLike | None) ->
 
 
 def read_models(predictions: Any, classes: list[Any]) -> tuple[Array, list[Any]]:
-    if isinstance(predictions, Mapping):
-        models = {name: _read_model(name, own, classes) for name, own in predictions.items()}
-        return _stack(models), list(models)
-    columns = list(predictions.columns)
-    check_distinct(columns)
-    groups = _columns_by_model(predictions, classes)
-    one_each = isinstance(predictions, pd.DataFrame) and len(groups) == len(columns)
+    models = columns_of_models(predictions, classes)
+    one_each = isinstance(predictions, pd.DataFrame) and len(models) == predictions.shape[1]
     if one_each and set(map(str, predictions.dtypes)) in ({"float32"}, {"float64"}):
-        return predictions.to_numpy().T, list(groups)  # often a view
-    models = {
+        return predictions.to_numpy().T, list(models)  # often a view
+    return _stack(models), list(models)
+
+
+def columns_of_models(predictions: Any, classes: list[Any]) -> dict[Any, list[Array]]:
+    """Each model's one column, or its column for each class."""
+    if isinstance(predictions, Mapping):
+        return {name: _read_model(name, own, classes) for name, own in predictions.items()}
+    check_distinct(list(predictions.columns))
+    return {
         name: [_numbers(column, predictions[column]) for column in own]
-        for name, own in groups.items()
+        for name, own in _columns_by_model(predictions, classes).items()
     }
-    return _stack(models), list(groups)
 
 
 def _read_model(name: object, own: Any, classes: list[Any]) -> list[Array]:
@@ -85,13 +87,13 @@ def _columns_by_model(table: Table, classes: list[Any]) -> dict[Any, list[Any]]:
 
 
 def _columns_for_two_classes(table: Table, classes: list[Any]) -> dict[Any, list[Any]]:
-    """Columns "m_0" and "m_1" are one model's classes if they sum to 1, and else two models."""
+    """Columns "m_0" and "m_1" are one model's classes if they go together, else two models."""
     columns, groups = list(table.columns), {}
     for column in columns:
         model, _ = _split_name(str(column), classes)
         pair = [f"{model}_{label_text(label)}" for label in classes]
         if column in pair and set(pair) <= set(columns):
-            if _sum_to_one(table, pair):
+            if _sum_to_one(table, pair) or _are_opposed_logits(table, pair):
                 groups[model] = pair
                 continue
             family = [other for other in columns if str(other).startswith(f"{model}_")]
@@ -108,6 +110,12 @@ def _sum_to_one(table: Table, columns: list[Any]) -> bool:
     """Whether they do so within rounding on every row without a hole."""
     total = sum(_numbers(column, table[column]) for column in columns)
     return not np.any(np.abs(total - 1) > 0.0051 * len(columns))
+
+
+def _are_opposed_logits(table: Table, pair: list[Any]) -> bool:
+    """Whether one rises as the other falls, which two models of the same class do not."""
+    first, second = (_numbers(column, table[column]) for column in pair)
+    return bool(min(first.min(), second.min()) < 0 and (first - first.mean()) @ second < 0)
 
 
 def _check_every_class(pairs: list[tuple[str, Any]], classes: list[Any]) -> None:

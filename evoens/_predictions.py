@@ -11,6 +11,7 @@ from evoens._compiled import kernel, summing_kernel
 from evoens._options import option
 from evoens._prediction_tables import (
     check_distinct,
+    columns_of_models,
     float_type,
     is_table,
     known_classes,
@@ -20,6 +21,10 @@ from evoens._types import Array, Task
 
 _SUM_TOLERANCE = 1e-3  # admits probabilities that were saved with four decimals
 _FEWEST_DECIMALS = 2  # fewer cannot be told from numbers that are no probabilities
+
+
+class NotProbabilitiesError(ValueError):
+    """Predictions of classes are finite numbers, but no probabilities."""
 
 
 def read_predictions(
@@ -46,6 +51,24 @@ def read_predictions(
     return values, names
 
 
+def read_each_model(predictions: Any, y: ArrayLike | None, classes: Any) -> dict[Any, Array]:
+    """Each classifier's numbers as they were given, unchecked. An array's models are numbered."""
+    known = known_classes(y, "classification", classes)
+    if not (isinstance(predictions, Mapping) or is_table(predictions)):
+        return dict(enumerate(_read_array(predictions, y, "classification", classes)))
+    return {
+        name: np.asarray(own[0] if len(own) == 1 else np.column_stack(own), dtype=float)
+        for name, own in columns_of_models(predictions, known).items()
+    }
+
+
+def are_probabilities_of_classes(own: Array) -> bool:
+    """Whether one model's finite numbers are probabilities: of the second class, or of each."""
+    if own.ndim == 1:
+        return bool(own.min() >= -1e-9 and own.max() <= 1 + 1e-6)
+    return not _improper(np.ascontiguousarray(own)[None])[0] or _are_rounded_probabilities(own)
+
+
 def check_members(predictions: Array, names: list[Any] | None = None) -> None:
     """Raise unless all is finite and, with an axis of classes, each row is a distribution."""
     if predictions.ndim == 2:
@@ -54,14 +77,20 @@ def check_members(predictions: Array, names: list[Any] | None = None) -> None:
         suspects = np.flatnonzero(_improper(predictions)).tolist()
     for member in suspects:
         own, who = predictions[member], _who(member, names)
-        holes = ~np.isfinite(own.reshape(len(own), -1)).all(axis=1)
-        if holes.any():
-            raise ValueError(
-                f"the predictions of {who} hold NaN or infinity: {holes.sum():,} missing, "
-                f"the first in row {holes.argmax()}"
-            )
+        check_finite(own, who)
         if not _are_rounded_probabilities(own):
-            raise ValueError(f"the predictions of {who} are not probabilities that sum to 1")
+            raise NotProbabilitiesError(
+                f"the predictions of {who} are not probabilities that sum to 1"
+            )
+
+
+def check_finite(own: Array, who: str) -> None:
+    holes = ~np.isfinite(own.reshape(len(own), -1)).all(axis=1)
+    if holes.any():
+        raise ValueError(
+            f"the predictions of {who} hold NaN or infinity: {holes.sum():,} missing, "
+            f"the first in row {holes.argmax()}"
+        )
 
 
 def _who(member: int, names: list[Any] | None) -> str:
@@ -80,8 +109,8 @@ def _are_rounded_probabilities(own: Array) -> bool:
 
 def _check_positive_class(values: Array, names: list[Any] | None) -> None:
     for member, own in enumerate(values):
-        if own.min() < -1e-9 or own.max() > 1 + 1e-6:
-            raise ValueError(
+        if not are_probabilities_of_classes(own):
+            raise NotProbabilitiesError(
                 f"the predictions of {_who(member, names)} are not probabilities, as they run from "
                 f"{own.min():g} to {own.max():g}; for values, pass {option('task', 'regression')}"
             )

@@ -1,42 +1,42 @@
-"""Set `blend` beside plain hill climbing and phem: test score, cost, time and memory.
+"""Set `blend` beside the weighted mean, hill climbing and two stacks: score, cost, time, memory.
 
-Needs the named data sets. phem is used if it is installed: `pip install --no-deps phem`.
-The prediction tables are kept in --out. Everything runs on one thread.
+Needs the named data sets, and the JARVIS leaderboard's predictions in `pools/` of the folder
+EVOENS_DATA. The prediction tables are kept in --out. Everything runs on one thread.
 """
 
 import argparse
 import time
 import tracemalloc
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from prediction_tables import Tables, cached_tables
-from scipy.special import expit
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax, softmax
 from scipy.stats import wilcoxon
 from sklearn import metrics
-from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from threadpoolctl import threadpool_limits
 
 from evoens import Metric, blend
 
 SMALL = ["australian", "cancer", "german", "heart", "ionosphere", "liver", "sonar", "diabetes"]
-LARGE = ["adult", "magic", "segment", "spambase", "abalone", "friedman"]
+LARGE = [
+    *("adult", "magic", "segment", "spambase", "satimage", "letter"),
+    *("abalone", "friedman", "jarvis_bandgap", "jarvis_formation_energy"),
+]
 FEW_ROWS = 200  # each large set is also blended from this many of its rows
 PICKS = 50
-SKLEARN_LOSSES = {
-    "log_loss": metrics.log_loss,
-    "roc_auc": lambda y, prediction: -metrics.roc_auc_score(y, prediction, multi_class="ovr"),
-    "rmse": metrics.root_mean_squared_error,
-}
+RIDGE, CLIP = 10, 0.001  # of the plain ridge stack
+COST_SHARES = 0.5, 0.25
 
 
 def quick_loss(metric, y):
-    """scikit-learn's values in a fraction of the time, for runs that are not timed."""
-    measure, sign = Metric(metric).bind(y), Metric(metric).sign
-    return lambda prediction: sign * measure(prediction)
+    """scikit-learn's values in a fraction of the time; for AUC, 1 minus it."""
+    measure, is_score = Metric(metric).bind(y), Metric(metric).direction == "max"
+    return lambda prediction: 1 - measure(prediction) if is_score else measure(prediction)
 
 
 def plain_hill_climbing(predictions, loss):
@@ -50,16 +50,38 @@ def plain_hill_climbing(predictions, loss):
     return best[1]
 
 
-def phem(predictions, y, name):
-    from phem.base_utils.metrics import make_metric
-    from phem.methods.ensemble_selection import EnsembleSelection
+def ridge_stack(tables):
+    """Test predictions of signed weights and offsets, with a ridge towards equal weights."""
+    given, y, test = tables.out_of_fold, tables.y, tables.test
+    if y.dtype.kind == "f":
+        model = Ridge(RIDGE).fit(given.T, y - given.mean(axis=0))
+        return test.mean(axis=0) + model.predict(test.T)
+    if given.ndim == 2:
+        given, test = (np.stack([1 - p, p], axis=2) for p in (given, test))
+    logs, test_logs = (np.log(p.clip(min=CLIP)) for p in (given, test))
+    n_models, truth = len(logs), np.eye(logs.shape[2])[y]
 
-    metric = Metric(name)
-    measure, is_maximised = metric.bind(y), metric.direction == "max"
-    wrapped = make_metric(lambda _, p: measure(p), name, is_maximised, True, False, is_maximised)
-    models = [DummyClassifier().fit([[0]], [0])] * len(predictions)
-    selector = EnsembleSelection(models, PICKS, wrapped, n_jobs=1, random_state=0)
-    return selector.ensemble_fit(list(predictions), y).weights_
+    def scores(change, logs):
+        return np.tensordot(1 / n_models + change[:n_models], logs, 1) + change[n_models:]
+
+    def penalised_loss(change):
+        log_probabilities = log_softmax(scores(change, logs), axis=1)
+        misses = np.exp(log_probabilities) - truth
+        gradient = np.append(np.tensordot(logs, misses, 2), misses.sum(axis=0))
+        loss = -(truth * log_probabilities).sum()
+        return loss + RIDGE * change @ change / 2, gradient + RIDGE * change
+
+    start = np.zeros(n_models + truth.shape[1])
+    change = minimize(penalised_loss, start, jac=True, method="L-BFGS-B").x
+    return softmax(scores(change, test_logs), axis=1)
+
+
+def sklearn_stack(tables):
+    """Test predictions of what StackingClassifier or StackingRegressor fits on these tables."""
+    given, test = (np.column_stack(list(p)) for p in (tables.out_of_fold, tables.test))
+    if tables.y.dtype.kind == "f":
+        return RidgeCV().fit(given, tables.y).predict(test)
+    return LogisticRegression(max_iter=1000).fit(given, tables.y).predict_proba(test)
 
 
 def load(name, split, out, n_rows=None):
@@ -71,93 +93,86 @@ def load(name, split, out, n_rows=None):
 
 
 def compare(tables, metric):
-    """Each method's test loss, and what the front offers at a share of hill climbing's cost."""
-    given = tables.out_of_fold, tables.y, metric
-    loss, on_test = quick_loss(metric, tables.y), quick_loss(metric, tables.test_y)
+    """Each method's test loss, also within some shares of hill climbing's cost."""
+    on_test = quick_loss(metric, tables.test_y)
+    fit = partial(
+        blend, tables.out_of_fold, tables.y, metric, costs=tables.costs, folds=0, random_state=0
+    )
 
-    def test_loss(weights):
-        return on_test(np.tensordot(np.asarray(weights), tables.test, 1))
+    def loss_of(found):
+        return on_test(found.predict(tables.test))
 
-    weights = {"hill climbing": plain_hill_climbing(tables.out_of_fold, loss)}
-    if find_spec("phem"):
-        weights["phem"] = phem(*given)
-    weights["plain mean"] = np.full(len(tables.costs), 1 / len(tables.costs))
-    losses = list(map(loss, tables.out_of_fold))
-    weights["best single"] = np.eye(len(losses))[np.argmin(losses)]
-
-    row, allowance = {}, (weights["hill climbing"] > 0) @ tables.costs
-    for name, settings in {"blend": {}, "no evolution": {"evaluations": 0}}.items():
-        found = blend(*given, costs=tables.costs, folds=0, random_state=0, **settings)
-        weights[name] = found.weights
-        shares = found.front.table["cost"].to_numpy() / allowance
-        gaps = np.array([test_loss(point.weights) for point in found.front])
-        gaps -= test_loss(weights["hill climbing"])
-        row[f"{name}: cost"] = shares[gaps <= 0].min(initial=np.inf)
-        for share in 0.5, 0.25:  # the best point that is cheap enough, chosen without test rows
-            row[f"{name}: gap at {share}"] = gaps[max(np.sum(shares <= share) - 1, 0)]
-    return row | {name: test_loss(own) for name, own in weights.items()}
+    climbed = plain_hill_climbing(tables.out_of_fold, quick_loss(metric, tables.y))
+    found = fit()
+    row = {
+        "stacked": found.form == "stack",
+        "blend": loss_of(found),
+        "mean": loss_of(fit(form="mean")),
+        "stack": loss_of(fit(form="stack")),
+        "hill climbing": on_test(np.tensordot(climbed, tables.test, 1)),
+        "ridge stack": on_test(ridge_stack(tables)),
+        "scikit-learn": on_test(sklearn_stack(tables)),
+    }
+    for share in COST_SHARES:
+        max_cost = max(share * (climbed > 0) @ tables.costs, tables.costs.min())
+        row[f"at {share}"] = loss_of(fit(max_cost=max_cost))
+        row[f"at {share}, no evolution"] = loss_of(fit(max_cost=max_cost, evaluations=0))
+    return row
 
 
 def run_cases(sets, splits, out):
     rows = []
     for name in sets:
         for n_rows in [None, FEW_ROWS] if name in LARGE else [None]:
-            size = "large" if name in LARGE and not n_rows else "small"
-            label = f"{name}_{n_rows or 'all'}"
             for split in splits:
                 tables = load(name, split, out, n_rows)
-                for metric in ["rmse"] if tables.y.dtype.kind == "f" else ["log_loss", "roc_auc"]:
-                    case = {"metric": metric, "size": size, "set": label, "split": split}
+                is_regression = tables.y.dtype.kind == "f"
+                for metric in ["rmse", "mae"] if is_regression else ["log_loss", "roc_auc"]:
+                    case = {"metric": metric, "set": name, "rows": len(tables.y), "split": split}
                     rows.append(case | compare(tables, metric))
     return pd.DataFrame(rows)
 
 
-def against(gaps, sets):
-    """The mean of some differences in loss, and Wilcoxon's test over the data sets' means."""
-    by_set = gaps.groupby(sets).mean().round(5)
+def against(changes):
+    """The geometric mean of the pools' log ratios, with Wilcoxon's test over the data sets.
+
+    Two pools of one data set share their test rows, so they count once in the test.
+    """
+    by_set = changes.groupby("set").mean().round(6)
     p = wilcoxon(by_set).pvalue if by_set.any() else 1.0
-    verdict = "tie" if p >= 0.05 else "better" if by_set.median() < 0 else "worse"
-    return f"{by_set.mean():+.4f}, {(by_set < 0).sum()}/{len(by_set)} won, p={p:.3f}, {verdict}"
+    return f"{np.expm1(changes.mean()):+.1%} ({(by_set < 0).sum()}/{len(by_set)}, p={p:.3f})"
 
 
 def scores(arguments):
     sets, splits = (["cancer"], [0]) if arguments.quick else (SMALL + LARGE, arguments.splits)
     cases = run_cases(sets, splits, arguments.out)
     cases.to_csv(arguments.out / "cases.csv", index=False)
-    methods = [
-        m for m in ("blend", "hill climbing", "phem", "best single", "plain mean") if m in cases
+    report(cases)
+
+
+def report(cases):
+    cases = cases.set_index(["metric", "set", "rows", "split"])
+    logs = np.log(cases.drop(columns="stacked")).groupby(["metric", "set", "rows"]).mean()
+
+    def table(pairs):
+        changes = {f"{ours} / {theirs}": logs[ours] - logs[theirs] for ours, theirs in pairs}
+        return pd.DataFrame(changes).groupby("metric").agg(against).T
+
+    rivals = ["mean", "hill climbing", "ridge stack", "scikit-learn", "stack"]
+    title = "Change in test loss (data sets won, and the p-value)"
+    show(title, table([*(("blend", rival) for rival in rivals), ("mean", "hill climbing")]))
+    show("Share of cases that are stacked", cases["stacked"].groupby("metric").mean().round(2))
+    methods = ["blend", "stack", "ridge stack", "scikit-learn"]
+    per_cent = 100 * np.expm1(logs[methods].sub(logs["mean"], axis=0))
+    show("Each pool's change against the mean, in per cent", per_cent.round(1))
+    enough = per_cent.query("rows >= @FEW_ROWS")
+    show(f"The worst of those from {FEW_ROWS} rows", enough.groupby("metric").max().round(1))
+    limited = [
+        (f"at {share}", rival)
+        for share in COST_SHARES
+        for rival in ("hill climbing", f"at {share}, no evolution")
     ]
-    ranks = cases[methods].round(4).rank(axis=1)  # closer than that is a tie
-    keys = [cases["metric"], cases["size"]]
-    show("Mean rank of the test score", ranks.groupby(keys).mean().round(2))
-    show("Over all cases", ranks.mean().round(2))
-    leads = (ranks["blend"] - ranks["hill climbing"]).groupby(cases["size"])
-    by_size = leads.apply(lambda lead: against(lead, cases["set"]))
-    show("Rank of the blend minus hill climbing's, over all metrics", by_size)
-
-    def tests(differences):
-        return pd.DataFrame(
-            {
-                key: {
-                    name: against(gaps[part.index], part["set"])
-                    for name, gaps in differences.items()
-                }
-                for key, part in cases.groupby(keys)
-            }
-        ).T
-
-    rivals = [name for name in ("hill climbing", "phem", "no evolution") if name in cases]
-    show(
-        "Test loss of the blend minus that of",
-        tests({r: cases["blend"] - cases[r] for r in rivals}),
-    )
-    costs = cases[["blend: cost", "no evolution: cost"]]
-    reached = np.isfinite(costs).groupby(cases["metric"]).mean().add_suffix(" reached")
-    medians = pd.concat([costs.groupby(cases["metric"]).median(), reached], axis=1)
-    show("Cheapest point at hill climbing's test score, as a share of its cost", medians.round(2))
-    show("Median over all cases", costs.median().round(2))
-    gaps = {share: cases[f"blend: gap at {share}"] for share in (0.5, 0.25)}
-    show("Test loss minus hill climbing's, at this share of its cost", tests(gaps))
+    show("Within a share of hill climbing's cost", table(limited))
 
 
 def synthetic(n_models, n_rows):
@@ -179,11 +194,11 @@ def timing(arguments):
         tables = load(name, 0, arguments.out)
         cases[name] = tables.out_of_fold, tables.y
     blend(*synthetic(4, 200), "roc_auc")  # compiles
-    rows = {}
+    rows, auc = {}, partial(metrics.roc_auc_score, multi_class="ovr")
     for name, (predictions, y) in cases.items():
         costs = np.linspace(1, 10, len(predictions))
         ours = partial(blend, predictions, y, "roc_auc", costs=costs, random_state=0)
-        theirs = partial(plain_hill_climbing, predictions, partial(SKLEARN_LOSSES["roc_auc"], y))
+        theirs = partial(plain_hill_climbing, predictions, lambda p, y=y: -auc(y, p))
         shape = f"{name}: {len(predictions)} models x {len(y):,} rows"
         rows[shape] = {"blend": seconds(ours), "hill climbing": seconds(theirs)}
     table = pd.DataFrame(rows).T

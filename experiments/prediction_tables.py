@@ -1,8 +1,10 @@
-"""Out-of-fold and test predictions of 32 varied models, for benchmark_blending.py."""
+"""Out-of-fold and test predictions of 32 varied models, or of other people's, to blend."""
 
+import os
 import time
 import warnings
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from sklearn import ensemble, linear_model, neighbors, neural_network, tree
@@ -113,7 +115,19 @@ def make_tables(name, split):
     return Tables(np.array(out_of_fold), y, np.array(test), test_y, np.array(costs))
 
 
+def published_tables(name, split):
+    """Others' predictions for rows that they did not train on, from `pools/` in EVOENS_DATA."""
+    with np.load(Path(os.environ["EVOENS_DATA"], "pools", f"{name}.npz")) as file:
+        predictions, y = file["predictions"].astype(float), file["y"].astype(float)
+    rows = np.random.default_rng(split).permutation(len(y))
+    own, test = rows[:MOST_TRAINING_ROWS], rows[MOST_TRAINING_ROWS:]
+    costs = np.ones(len(predictions))
+    return Tables(predictions[:, own], y[own], predictions[:, test], y[test], costs)
+
+
 def cached_tables(name, split, folder):
+    if name.startswith("jarvis"):
+        return published_tables(name, split)
     path = folder / f"{name}_{split}.npz"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ from evoens.problems.base import Problem
 from evoens.problems.checks import check_problem
 from evoens.problems.pattern_selection import PatternSelection
 from evoens.problems.split_selection import SplitSelection
+from evoens.problems.stack_selection import StackSelection
 from evoens.problems.tree_selection import TreeSelection
 from evoens.problems.weight_optimisation import ROCOptimisation, WeightOptimisation
 
@@ -12,6 +13,7 @@ __all__ = [
     "Problem",
     "ROCOptimisation",
     "SplitSelection",
+    "StackSelection",
     "TreeSelection",
     "WeightOptimisation",
     "check_problem",

@@ -1,29 +1,38 @@
 """`blend`: from out-of-fold predictions to weights, a front and a cross-validated summary."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from evoens._checks import check_count, make_rng
+from evoens._checks import check_count, check_name, make_rng
 from evoens._indexes import check_same_index
 from evoens._options import option, options_of
 from evoens._types import Array, Seed, Table, Task
 from evoens._warning import warn
 from evoens.blending.climbing import ModelLimits
+from evoens.blending.forms import BLEND, Blender, Combiner, Form
 from evoens.blending.leaks import doubts
 from evoens.blending.results import Blend, BlendFront
-from evoens.blending.tables import make_pool
+from evoens.blending.sampling import canonical_order, sample_rows, take
+from evoens.blending.scores import Reading
+from evoens.blending.tables import read_table
 from evoens.blending.validation import BEST_SINGLE, assign_folds, cross_validate
-from evoens.blending.weighted_mean import BLEND, MeanBlender, blend_and_baselines
 from evoens.measures.metrics import MetricLike, check_metric
+from evoens.models import Stack
 from evoens.pool import Pool
 from evoens.problems.built_in import affordable
+from evoens.problems.stack_fit import fit_stack
 from evoens.rows.holding_out import check_groups
 from evoens.strategies.dominance import front
+
+# More rows than these hardly change which models are kept, or the weights of a mean.
+ROWS_OF_A_FOLD = 20_000
+ENTRIES_OF_A_SEARCH = 2**23
 
 
 def blend(
@@ -31,6 +40,7 @@ def blend(
     y: ArrayLike,
     metric: "MetricLike | None" = None,
     *,
+    form: Form | Literal["auto"] = "auto",
     costs: ArrayLike | Mapping[Any, float] | None = None,
     max_cost: float | None = None,
     max_models: int | None = None,
@@ -42,12 +52,11 @@ def blend(
     evaluations: int = 100,
     random_state: Seed = None,
 ) -> Blend:
-    """Find the weights under which the mean of some models' predictions scores best.
+    """Find the weighted mean or the stack of some models' predictions that scores best.
 
-    The weights are regularised, the more so the fewer the rows, and never score worse on these
-    rows than the best single model. The whole method is then cross-validated, to show how much
-    of the gain will hold on new rows. A model that scores suspiciously well, or worse than chance,
-    gets a warning.
+    The weights are regularised, the more so the fewer the rows. The whole method is then
+    cross-validated, to show how much of the gain will hold on new rows. A model that scores
+    suspiciously well, or worse than chance, gets a warning.
 
     Parameters
     ----------
@@ -55,12 +64,16 @@ def blend(
         Each model's out-of-fold predictions: values, probabilities of the second of two classes,
         or those of every class. A pandas or polars table has a column for each model, or for
         each model and class, named ``model_class``. A dict maps names to arrays. An array has
-        shape (rows, models), (models, rows) or (models, rows, classes).
+        shape (rows, models), (models, rows) or (models, rows, classes). Logits may stand for
+        probabilities, and so may margins or ranks under a metric such as "roc_auc" or "f1".
     y : array-like of shape (rows,)
         The true labels or values, in the same order of rows.
     metric : str, Metric, function or scikit-learn scorer, optional
-        What to optimise; by default "log_loss", or "rmse" for regression. For a metric of labels
-        and two classes, such as "f1", the threshold is found too.
+        What to optimise; by default "log_loss", or "rmse" for regression. For a metric of labels,
+        such as "f1", the thresholds are found too.
+    form : {"auto", "mean", "stack"}, default="auto"
+        A mean has weights from 0 that sum to 1. A stack has signed weights and offsets, on
+        log-probabilities or values. "auto" takes the stack if it cross-validates clearly better.
     costs : dict, Series or array-like, optional
         What each model costs if it is kept, such as its prediction time; by name or in order.
     max_cost : float, optional
@@ -86,12 +99,13 @@ def blend(
     Returns
     -------
     Blend
-        With the `weights`, the `summary`, the `front`, and `predict` for new rows.
+        With the `form`, the `weights`, the `summary`, the `front`, and `predict` for new rows.
 
     References
     ----------
     .. [1] Caruana, Niculescu-Mizil, Crew and Ksikes, "Ensemble selection from libraries of
        models", ICML 2004.
+    .. [2] Breiman, "Stacked regressions", Machine Learning 24, 1996.
 
     Examples
     --------
@@ -107,80 +121,129 @@ def blend(
     array([1.5])
     """
     rng = make_rng(random_state)
+    check_name("form", form, ("auto", "mean", "stack"))
     if check_count("folds", folds, least=0) == 1:
         raise ValueError("folds must be at least 2, or 0 for no cross-validation")
     check_count("evaluations", evaluations, least=0)
     if y is None:
         raise ValueError("blend needs the true values, y")
     check_same_index(predictions=predictions, y=y, sample_weight=sample_weight, groups=groups)
-    task = task or (None if metric is None else check_metric(metric).task)
+    given = None if metric is None else check_metric(metric)
     with options_of(blend):
-        pool = make_pool(
-            predictions, y, task, classes=classes, sample_weight=sample_weight, costs=costs
-        )
-    default = "rmse" if pool.task == "regression" else "log_loss"
-    checked = check_metric(default if metric is None else metric, pool.task)
-    blender = MeanBlender.of(pool, checked, _check_limits(pool, max_cost, max_models), evaluations)
+        settings = {"classes": classes, "sample_weight": sample_weight, "costs": costs}
+        task = task or (None if given is None else given.task)
+        pool, readings, counting = read_table(predictions, y, task, given, **settings)
+    checked = check_metric(given or ("rmse" if pool.classes is None else "log_loss"), pool.task)
+    order = canonical_order(pool)
+    limits = _check_limits(pool, order, max_cost, max_models)
     group_codes = check_groups(groups, pool.n_rows)
-    for doubt in doubts(pool, _names(pool)):
+    for doubt in doubts(pool, _names(pool), counting):
         warn(doubt)
 
+    blender = Blender.of(pool, checked, form, limits, evaluations)
     search_rng, fold_rng = rng.spawn(2)  # so that the weights do not depend on the folds
-    search = blender.search(pool, search_rng)
-    blends = {name: _as_blend(pool, blender, w) for name, w in blend_and_baselines(search).items()}
-    fitted = _describe(pool, blender, list(blends.values())).set_axis(list(blends))
-    points = [_as_blend(pool, blender, weights) for weights in search.front()]
-    trade_off = _make_front(
-        pool, blender, [*points, blends[BEST_SINGLE]], fitted["loss"][BEST_SINGLE]
-    )
-    del search  # and with it any copy of the predictions that its scorer holds
+    found, points = _fit(pool, order, blender, group_codes, search_rng)
+    blends, fitted = _describe(pool, readings, blender, list(found.values()))
+    fitted.index = pd.Index(found)
+
+    def score_fold(training_rows: Array, held_rows: Array) -> dict[str, float]:
+        rows = sample_rows(pool, training_rows, ROWS_OF_A_FOLD, fold_rng)
+        training = take(pool, rows, order)
+        found, _ = blender.fit(training, _of_rows(group_codes, rows), fold_rng)
+        return blender.held_out_scores(found, training, take(pool, held_rows, order))
 
     summary = pd.DataFrame()
     if folds:
         assigned = assign_folds(pool, group_codes, folds, fold_rng)
-        summary = cross_validate(pool, blender.score_fold, assigned, checked.sign, fold_rng)
-    summary = summary.reindex(index=list(blends), columns=["score", "gain", "gain_error"])
+        summary = cross_validate(pool, score_fold, assigned, checked.sign)
+    summary = summary.reindex(index=fitted.index, columns=["score", "gain", "gain_error"])
     summary["fitted_score"], summary["models"] = fitted["loss"], fitted["members"]
     if pool.costs is not None:
         summary["cost"] = fitted["cost"]
-    return replace(
-        blends[BLEND], summary=summary.rename_axis(columns=checked.name), front=trade_off
-    )
+    candidates = _describe(pool, readings, blender, [found[BEST_SINGLE], found[BLEND], *points])
+    trade_off = _make_front(pool, blender, *candidates)
+    return replace(blends[0], summary=summary.rename_axis(columns=checked.name), front=trade_off)
 
 
-def _check_limits(pool: Pool, max_cost: float | None, max_models: int | None) -> ModelLimits:
+def _fit(
+    pool: Pool, order: Array, blender: Blender, groups: Array | None, rng: np.random.Generator
+) -> tuple[dict[str, Combiner], list[Combiner]]:
+    """What stands behind each row of the summary, and the front of the blend's form."""
+    enough = max(ROWS_OF_A_FOLD, ENTRIES_OF_A_SEARCH // pool.stored[:, 0].size)
+    rows = sample_rows(pool, np.arange(pool.n_rows), enough, rng)
+    found, searches = blender.fit(take(pool, rows, order), _of_rows(groups, rows), rng)
+    is_stack = isinstance(found[BLEND], Stack)
+    points = searches.stack.front() if is_stack else searches.mean.front()
+    del searches  # and with them the copy of the predictions
+    places = order.argsort()
+
+    def restored(combiner: Combiner) -> Combiner:
+        if isinstance(combiner, Stack):
+            return combiner._replace(weights=combiner.weights[places])
+        return combiner[places]
+
+    found = {name: restored(combiner) for name, combiner in found.items()}
+    if isinstance(start := found[BLEND], Stack) and len(rows) < pool.n_rows:
+        kept = order[start.weights[order] != 0]
+        whole = fit_stack(pool, blender.metric, kept, start).stack
+        found = {name: whole if name in (BLEND, "stack") else found[name] for name in found}
+    return found, list(map(restored, points))
+
+
+def _of_rows(groups: Array | None, rows: Array) -> Array | None:
+    return None if groups is None else groups[rows]
+
+
+def _check_limits(
+    pool: Pool, order: Array, max_cost: float | None, max_models: int | None
+) -> ModelLimits:
     if max_cost is not None:
         if pool.costs is None:
             raise ValueError(f"{option('max_cost')} needs {option('costs')}, one for each model")
         affordable(pool, max_cost)
     if max_models is not None:
         max_models = min(check_count("max_models", max_models), len(pool))
-    return ModelLimits(
-        np.ones(len(pool)) if pool.costs is None else pool.costs, max_cost, max_models
-    )
+    costs = np.ones(len(pool)) if pool.costs is None else pool.costs[order]
+    return ModelLimits(costs, max_cost, max_models)
 
 
 def _names(pool: Pool) -> list[Any]:
     return pool.names or list(range(len(pool)))
 
 
-def _as_blend(pool: Pool, blender: MeanBlender, weights: Array) -> Blend:
-    named = pd.Series(weights, index=_names(pool), name="weight")
-    threshold = blender.threshold(pool, weights)
-    return Blend(named, blender.metric.name, pool.classes, threshold, blender.metric.positive)
+def _describe(
+    pool: Pool, readings: Mapping[Any, Reading], blender: Blender, combiners: list[Combiner]
+) -> tuple[list[Blend], pd.DataFrame]:
+    """Each as a `Blend`, and a table of their sizes, costs and scores on the pool's rows."""
+    blends, rows = [], []
+    for combiner in combiners:
+        weights, offsets, floors = (
+            combiner if isinstance(combiner, Stack) else (combiner, None, None)
+        )
+        threshold, score = blender.fitted(pool, combiner)
+        blends.append(
+            Blend(
+                pd.Series(weights, index=_names(pool), name="weight"),
+                blender.metric.name,
+                pool.classes,
+                threshold,
+                blender.metric.positive,
+                offsets=offsets,
+                floors=floors,
+                scores=readings or None,
+            )
+        )
+        size = np.count_nonzero(weights)
+        cost = size if pool.costs is None else math.fsum(pool.costs[weights != 0])
+        rows.append({"members": size, "cost": float(cost), "loss": score})
+    return blends, pd.DataFrame(rows)
 
 
-def _describe(pool: Pool, blender: MeanBlender, blends: list[Blend]) -> pd.DataFrame:
-    """The size, the cost and the score on the pool's rows of each blend."""
-    weights = np.array([each.weights for each in blends])
-    scores = [blender.score(pool, each.weights.to_numpy(), each.threshold) for each in blends]
-    sizes, costs = (weights > 0).sum(axis=1), (weights > 0) @ blender.limits.costs
-    return pd.DataFrame({"members": sizes, "cost": costs, "loss": scores})
-
-
-def _make_front(pool: Pool, blender: MeanBlender, blends: list[Blend], whole: float) -> BlendFront:
-    """Those of the blends that no cheaper one matches in the metric, from the cheapest."""
-    table = _describe(pool, blender, blends)
+def _make_front(
+    pool: Pool, blender: Blender, blends: list[Blend], table: pd.DataFrame
+) -> BlendFront:
+    """Those that no cheaper one matches, from the cheapest. The first is the best single model."""
+    whole = table["loss"][0]
     kept = front(np.column_stack([table["cost"], blender.metric.sign * table["loss"]]))
     table = table.iloc[kept].drop_duplicates("cost")
     models = [blends[row] for row in table.index]

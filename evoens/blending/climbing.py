@@ -21,6 +21,10 @@ class ModelLimits:
     def any_set(self) -> bool:
         return self.max_cost is not None or self.max_models is not None
 
+    def allows(self, kept: Array) -> bool:
+        is_cheap = self.max_cost is None or self.costs @ kept <= self.max_cost * (1 + ROUNDING)
+        return bool(is_cheap and kept.sum() <= (self.max_models or np.inf))
+
     def cost_with_each(self, kept: Array) -> Array:
         """What the kept models would cost with each model; infinity where that breaks a limit."""
         costs = self.costs @ kept + self.costs * ~kept

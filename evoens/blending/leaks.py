@@ -1,6 +1,6 @@
 """Notices predictions that look too good to be out of fold, reversed, or like none at all."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,11 @@ HONEST_SLOPES = 0.5, 1.7
 BEYOND_CHANCE = 4.5  # standard errors of a correlation
 
 
-def doubts(pool: Pool, names: list[Any]) -> Iterator[str]:
-    """A warning for each kind of fault that the models' predictions seem to have."""
+def doubts(pool: Pool, names: list[Any], counting: Collection[Any]) -> Iterator[str]:
+    """A warning for each kind of fault that the models' predictions seem to have.
+
+    `counting` names the classifiers whose scores were whole numbers.
+    """
     correlations = Correlations(pool)
     n_rows = 1 / (pool.row_shares @ pool.row_shares)  # uneven weights make rows count for less
     evidence = correlations.with_target * np.sqrt(n_rows)
@@ -33,9 +36,13 @@ def doubts(pool: Pool, names: list[Any]) -> Iterator[str]:
         )
     if backwards := listed(np.flatnonzero(evidence < -BEYOND_CHANCE)):
         yield f"the predictions of {backwards} are worse than chance{_expected_classes(pool)}"
-    if pool.classes is None and evidence.max() > BEYOND_CHANCE:
+    if evidence.max() > BEYOND_CHANCE:
         unrelated = np.flatnonzero(abs(evidence) < BEYOND_CHANCE).tolist()
-        if counters := listed(model for model in unrelated if _counts(pool.stored[model])):
+        if counters := listed(
+            model
+            for model in unrelated
+            if names[model] in counting or (pool.classes is None and counts(pool.stored[model]))
+        ):
             yield (
                 f"the values of {counters} look like ids or fold numbers, not predictions; leave "
                 "them out, as they spoil the plain mean"
@@ -54,7 +61,8 @@ def _expected_classes(pool: Pool) -> str:
     )
 
 
-def _counts(values: Array) -> bool:
+def counts(values: Array) -> bool:
+    """Whether they are whole numbers that differ."""
     return bool(np.ptp(values) > 0 and not (values % 1).any())
 
 

@@ -1,4 +1,4 @@
-"""A blend as printed text, and its predictions for new rows as a table file."""
+"""A blend's predictions for new rows, as a table file."""
 
 import io
 import re
@@ -16,20 +16,6 @@ from evoens.measures import Metric
 
 _FORMULA = re.compile(r"\s*[-+=@].", re.DOTALL)
 _NUMBER = re.compile(r"\s*[-+](\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
-
-
-def as_text(found: Blend) -> str:
-    """The weights, the threshold and the summary."""
-    kept = found.weights[found.weights > 0].sort_values(ascending=False, kind="stable")
-    lines = [f"Weights ({len(kept)} of {len(found.weights)} models kept)"]
-    lines += [f"  {weight:.4f}  {name}" for name, weight in kept.items()]
-    if found.threshold is not None:
-        lines += [f"Threshold: {found.threshold:.6g}"]
-    summary = found.summary.to_string(float_format="{:.5g}".format, na_rep="-")
-    caption = (
-        "score and gain are cross-validated; fitted_score is on the rows that chose the weights."
-    )
-    return "\n".join([*lines, "", summary, "", caption])
 
 
 def check_labels(y: Array, metric: Metric | None, out: Path) -> None:

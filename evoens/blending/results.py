@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -10,14 +10,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from evoens._checks import check_amounts
+from evoens._checks import check_amounts, check_name
 from evoens._files import write_files
-from evoens._predictions import widen
-from evoens._ties import ROUNDING
-from evoens._types import Array, Table, Task
-from evoens.blending.tables import select_models
+from evoens._predictions import read_each_model
+from evoens._types import Array, Model, Table, Task
+from evoens.blending import describing
+from evoens.blending.estimators import as_estimator
+from evoens.blending.forms import Form, predict
+from evoens.blending.scores import Reading, Scale
+from evoens.blending.tables import select_models, with_probabilities
+from evoens.blending.thresholds import Thresholds, decide
 from evoens.fronts.trade_off import TradeOff
-from evoens.measures.labels import most_probable
+from evoens.models import Stack
 from evoens.pool import Pool
 
 
@@ -30,29 +34,39 @@ class BlendFront(TradeOff):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Blend:
-    """Weights for some models, as `blend` finds them.
+    """Weights for some models, as `blend` finds them. Print it to see how they are applied.
 
     Parameters
     ----------
     weights : pandas.Series
-        Each model's weight, by name. They sum to 1, and a model with 0 is not needed.
+        Each model's weight, by name. A model with 0 is not needed. In a mean they sum to 1, and
+        in a stack they have any sign and sum.
     metric : str
         The name of the metric that they were chosen for.
     classes : ndarray, optional
         The labels, in the order of the predicted columns; None for regression.
-    threshold : float, optional
-        For a metric of labels and two classes: a row is called `positive` if that class's
-        probability is above this.
+    threshold : float or ndarray of shape (classes,), optional
+        For a metric of labels. Of two classes, a row is called `positive` if that class's
+        probability is above this. Of more, it gets the class with the highest ratio of
+        probability to threshold.
     positive : label, optional
-        The class that the threshold applies to; by default the second.
+        The class that a lone threshold applies to; by default the second.
     summary : pandas.DataFrame, optional
-        A row each for the blend, the best single model, the plain mean and hill climbing. `score`
-        is cross-validated; `gain` is how much better that is than the best single model's, and
-        `gain_error` its standard error. `fitted_score` is on the rows that chose the weights,
-        so it flatters. `models` and `cost` are those of the weights fitted on all rows.
+        A row for the blend, for each form that it chose between, and for the best single model,
+        the plain mean and hill climbing. `score` is cross-validated; `gain` is how much better
+        that is than the best single model's, and `gain_error` its standard error. `fitted_score`
+        is on the rows that chose the weights, so it flatters. `models` and `cost` are those of
+        the weights fitted on all rows.
     front : TradeOff, optional
         The best blends for their cost, or for their number of models. ``front.table`` lists them,
         ``front[i]`` is a `Blend`, and `evoens.plots.plot_trade_off` draws them.
+    offsets : ndarray, optional
+        Those of a `Stack`, for each class or for the value; None for a mean.
+    floors : ndarray, optional
+        What a `Stack` adds to each class's probability before it takes the logarithm.
+    scores : dict, optional
+        For each model that gives scores in place of probabilities, "ranks" or the `centre` and
+        `spread` by which they become logits.
 
     Examples
     --------
@@ -66,16 +80,24 @@ class Blend:
     weights: pd.Series
     metric: str
     classes: Array | None = None
-    threshold: float | None = None
+    threshold: Thresholds = None
     positive: Any = None
     summary: pd.DataFrame = None
     front: TradeOff | None = None
+    offsets: Array | None = None
+    floors: Array | None = None
+    scores: Mapping[Any, Reading] | None = None
+
+    @property
+    def form(self) -> Form:
+        """How the weights are applied: "mean" or "stack"."""
+        return "mean" if self.offsets is None else "stack"
 
     def __repr__(self) -> str:
-        kept = self.weights[self.weights > 0].sort_values(ascending=False, kind="stable")
-        shown = ", ".join(f"{name} {weight:.3f}" for name, weight in kept.items())
-        threshold = "" if self.threshold is None else f"; threshold {self.threshold:.4g}"
-        return f"<Blend for {self.metric}: {shown}{threshold}>"
+        return describing.in_one_line(_content(self))
+
+    def __str__(self) -> str:
+        return describing.in_full(_content(self), self.summary)
 
     def predict(self, predictions: Table | Mapping[Any, Any]) -> Array:
         """Blend the models' predictions for new rows.
@@ -89,16 +111,21 @@ class Blend:
         Returns
         -------
         ndarray of shape (rows,) or (rows, classes)
-            The weighted mean, shaped like one model's predictions: values or probabilities.
+            Values or probabilities, shaped like one model's predictions.
         """
         task: Task = "regression" if self.classes is None else "classification"
         selected = select_models(predictions, self.weights, self.classes)
+        if self.scores:
+            readings = {str(name): reading for name, reading in self.scores.items()}
+            selected = with_probabilities(read_each_model(selected, None, self.classes), readings)
         pool = Pool(selected, task=task, classes=self.classes)
-        blended = pool.predict(self.weights[self.weights > 0])
-        return blended[:, 1].copy() if pool.positive_only else blended
+        weights = self.weights[self.weights != 0].to_numpy()
+        if self.offsets is None:
+            return predict(pool, weights)
+        return predict(pool, Stack(weights, self.offsets, self.floors))
 
     def predict_labels(self, predictions: Table | Mapping[Any, Any]) -> Array:
-        """Give the class of each new row: by the threshold, or else the most probable.
+        """Give the class of each new row: by the thresholds, or else the most probable.
 
         Parameters
         ----------
@@ -112,16 +139,51 @@ class Blend:
         """
         if self.classes is None:
             raise ValueError("a blend for regression has no labels; use predict")
-        blended = self.predict(predictions)
-        probabilities = widen(blended) if blended.ndim == 1 else blended
-        if self.threshold is None:
-            return np.asarray(self.classes[most_probable(probabilities)])
         positive = 1 if self.positive is None else self.classes.tolist().index(self.positive)
-        is_called = probabilities[:, positive] > self.threshold + ROUNDING
-        return np.asarray(self.classes[np.where(is_called, positive, 1 - positive)])
+        return np.asarray(self.classes[decide(self.predict(predictions), self.threshold, positive)])
+
+    def to_estimator(self, models: Mapping[Any, Model]) -> Model:
+        """Join the blend with its models, to predict from rows of features.
+
+        Parameters
+        ----------
+        models : dict
+            Fitted models by name; only those with a weight are needed, kept and called. Each is
+            asked for `predict_proba`, for `decision_function` if the blend was given its scores,
+            or for `predict` in regression. A function of the rows can stand for a model.
+
+        Returns
+        -------
+        scikit-learn classifier or regressor
+            It is ready to predict, and shares the models with you. Its `fit` refits copies of
+            them, and keeps the weights.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from sklearn.linear_model import LinearRegression
+        >>> from evoens.blending import Blend
+        >>> line = LinearRegression().fit([[0], [1]], [0, 2])
+        >>> found = Blend(pd.Series({"line": 0.5, "own": 0.5, "slow": 0.0}), "rmse")
+        >>> found.to_estimator({"line": line, "own": lambda X: [4.0] * len(X)}).predict([[3]])
+        array([5.])
+        """
+        if not isinstance(models, Mapping):
+            raise TypeError(f"models must be a dict of models by name, got {type(models).__name__}")
+        by_text = {str(name): model for name, model in models.items()}
+        kept = self.weights.index[self.weights != 0]
+        if absent := [name for name in kept if str(name) not in by_text]:
+            raise ValueError(f"the blend needs the models {absent}, and got {list(models)!r:.200}")
+        if ranked := [name for name in kept if (self.scores or {}).get(name) == "ranks"]:
+            raise ValueError(
+                f"the blend was fitted on the ranks of {ranked}, which no model can give for one "
+                "row; blend their scores instead"
+            )
+        bare = replace(self, summary=None, front=None)
+        return as_estimator(bare, {name: by_text[str(name)] for name in kept})
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the weights, the classes and the threshold as JSON.
+        """Write the blend as JSON, with a description of how to apply it.
 
         Parameters
         ----------
@@ -145,12 +207,7 @@ class Blend:
             It predicts as the saved one did, and has no summary or front.
         """
         try:
-            content = json.loads(Path(path).read_bytes())
-            weights = pd.Series(dict(content["weights"]), name="weight", dtype=float)
-            check_amounts("weights", weights, len(weights))
-            classes = None if content["classes"] is None else np.array(list(content["classes"]))
-            threshold = None if content["threshold"] is None else float(content["threshold"])
-            return cls(weights, str(content["metric"]), classes, threshold, content["positive"])
+            return cls(**_fields(json.loads(Path(path).read_bytes())))
         except (KeyError, TypeError, ValueError, RecursionError) as error:
             reason = f"it has no {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"{path} does not hold a blend's weights as JSON: {reason}") from None
@@ -158,11 +215,53 @@ class Blend:
 
 def as_json(found: Blend) -> bytes:
     """The file that `Blend.save` writes."""
-    content = {
-        "metric": found.metric,
-        "weights": {str(name): weight for name, weight in found.weights.items()},
-        "classes": None if found.classes is None else found.classes.tolist(),
-        "threshold": found.threshold,
-        "positive": np.asarray(found.positive).tolist(),
-    }
+    content = _content(found)
+    content["how_to_apply"] = list(describing.how_to_apply(content))
     return (json.dumps(content, indent=2, ensure_ascii=False) + "\n").encode()
+
+
+def _content(found: Blend) -> describing.Content:
+    numbers = "classes", "threshold", "positive", "offsets", "floors"
+    return {
+        "metric": found.metric,
+        "form": found.form,
+        "weights": {str(name): weight for name, weight in found.weights.items()},
+        **{key: np.asarray(getattr(found, key)).tolist() for key in numbers},
+        "scores": {
+            str(name): reading._asdict() if isinstance(reading, Scale) else reading
+            for name, reading in (found.scores or {}).items()
+        },
+    }
+
+
+def _fields(content: describing.Content) -> dict[str, Any]:
+    """The checked fields of a saved blend. A file that names no form holds a mean."""
+    weights = pd.Series(dict(content["weights"]), name="weight", dtype=float)
+    classes = None if content["classes"] is None else np.array(list(content["classes"]))
+
+    def numbers(key: str, values: Any, count: int, above: float = -np.inf) -> Array:
+        array = np.array(values, dtype=float, ndmin=1)
+        if array.shape != (count,) or not (np.isfinite(array) & (array > above)).all():
+            bound = f" above {above:g}" * (above > -np.inf)
+            raise ValueError(f"{key} must hold {count} finite number{'s' * (count > 1)}{bound}")
+        return array
+
+    n_outputs = 1 if classes is None else len(classes)
+    fields = {"weights": weights, "metric": str(content["metric"]), "classes": classes}
+    check_name("form", form := content.get("form", "mean"), ("mean", "stack"))
+    if form == "mean":
+        check_amounts("weights", weights, len(weights))
+    else:
+        check_amounts("the sizes of the weights", weights.abs(), len(weights))
+        fields["offsets"] = numbers("offsets", content["offsets"], n_outputs)
+        if classes is not None:
+            fields["floors"] = numbers("floors", content["floors"], n_outputs, above=0)
+    if isinstance(threshold := content["threshold"], list):
+        fields["threshold"] = numbers("threshold", threshold, n_outputs, above=0)
+    elif threshold is not None:
+        fields["threshold"] = float(threshold)
+    scores = {
+        name: own if own == "ranks" else Scale(float(own["centre"]), float(own["spread"]))
+        for name, own in dict(content.get("scores", {})).items()
+    }
+    return fields | {"positive": content["positive"], "scores": scores or None}

@@ -1,41 +1,83 @@
 """Turns users' tables of predictions into pools."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from evoens._prediction_tables import class_columns, label_text
+from evoens._predictions import NotProbabilitiesError, read_each_model
 from evoens._types import Array, Task
+from evoens.blending import scores
+from evoens.blending.leaks import counts
+from evoens.blending.scores import Reading, Scale
+from evoens.measures import Metric
 from evoens.pool import Pool
 
 
-def make_pool(predictions: Any, y: ArrayLike, task: Task | None, **settings: Any) -> Pool:
-    """The pool. With no task, it is classification if the predictions are probabilities of y."""
-    if task is not None or settings["classes"] is not None:
-        return Pool(predictions, y, task=task or "classification", **settings)
+class ReadTable(NamedTuple):
+    """A pool, and what became of the models that gave scores in place of probabilities."""
+
+    pool: Pool
+    readings: Mapping[Any, Reading] = MappingProxyType({})
+    counting: Collection[Any] = ()  # those whose scores are whole numbers
+
+
+def read_table(
+    predictions: Any, y: ArrayLike, task: Task | None, metric: Metric | None, **settings: Any
+) -> ReadTable:
+    """With no task, it is classification if the predictions suit the classes of y."""
     values = np.asarray(y)
     is_numeric = values.dtype.kind in "iuf"
-    if is_numeric and (values % 1 != 0).any():
-        return Pool(predictions, y, task="regression", **settings)
+    is_open = task is None and settings["classes"] is None
+    if task == "regression" or (is_open and is_numeric and (values % 1 != 0).any()):
+        return ReadTable(Pool(predictions, y, task="regression", **settings))
     try:
-        return Pool(predictions, y, **settings)
+        return _read_classifiers(predictions, y, metric or Metric("log_loss"), settings)
     except ValueError as error:
-        if not is_numeric or len(np.unique(values)) <= 2:
+        if not (is_open and is_numeric and len(np.unique(values)) > 2):
             raise
         with suppress(ValueError):
             pool = Pool(predictions, y, task="regression", **settings)
             if pool.stored.min() < 0 or pool.stored.max() > 1:
-                return pool
+                return ReadTable(pool)
         raise error from None
+
+
+def _read_classifiers(
+    predictions: Any, y: ArrayLike, metric: Metric, settings: dict[str, Any]
+) -> ReadTable:
+    with suppress(NotProbabilitiesError):
+        return ReadTable(Pool(predictions, y, **settings))
+    models = read_each_model(predictions, y, settings["classes"])
+    found = scores.find_scores(models)
+    readings: dict[Any, Reading] = dict.fromkeys(found, Scale())
+    pool = Pool(with_probabilities(models, readings), y, **settings)
+    if scores.ignores_scale(pool, metric):
+        readings = {name: scores.standardising(own, pool.row_shares) for name, own in found.items()}
+        pool = Pool(with_probabilities(models, readings), y, **settings)
+    else:
+        scores.check_logits(found, metric)
+    return ReadTable(pool, readings, [name for name, own in found.items() if counts(own)])
+
+
+def with_probabilities(
+    models: dict[Any, Array], readings: Mapping[Any, Reading]
+) -> dict[Any, Array]:
+    """The models, with probabilities in place of the scores of those that have a reading."""
+    return {
+        name: scores.as_probabilities(name, own, readings[name]) if name in readings else own
+        for name, own in models.items()
+    }
 
 
 def select_models(predictions: Any, weights: pd.Series, classes: Array | None) -> dict[str, Any]:
     """The predictions of just the models that have a weight, in the order of the weights."""
-    kept = [str(name) for name in weights.index[weights > 0]]
+    kept = [str(name) for name in weights.index[weights != 0]]
     if isinstance(predictions, Mapping):
         given = list(predictions)
         found = {str(name): own for name, own in predictions.items()}

@@ -1,7 +1,7 @@
-"""Cross-validation of any ways to combine a pool's models, against the best single model."""
+"""Cross-validation of any ways to combine a pool's models."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,22 @@ from evoens.rows.holding_out import deal_folds
 
 BEST_SINGLE = "best single model"
 
-# Fits on the first pool, and gives the score on the second of each way, `BEST_SINGLE` among them.
-ScoreFold: TypeAlias = Callable[[Pool, Pool, np.random.Generator], dict[str, float]]
+# Fits on the first rows, and gives each way's score on the second.
+ScoreFold: TypeAlias = Callable[[Array, Array], dict[str, float]]
 
-# More rows than these hardly move the weights, so a fold is fitted on a sample.
-ENOUGH_ROWS = 20_000
-ENOUGH_OF_A_CLASS = 1_000
+
+class FoldScores(NamedTuple):
+    """The score of each way, in a column, on each fold that could be scored."""
+
+    table: pd.DataFrame
+    shares: Array  # of the rows' weight, in each of those folds
+    refusal: str  # what the metric said of a fold that it could not score
+
+    def gains(self, baseline: str, sign: float) -> pd.DataFrame:
+        """Each way's mean `score`, its `gain` on the baseline, and that gain's `gain_error`."""
+        gains = sign * self.table.rsub(self.table[baseline], axis=0)
+        columns = {"score": self.shares @ self.table, "gain": self.shares @ gains + 0.0}
+        return pd.DataFrame(columns | {"gain_error": gains.sem()})
 
 
 def assign_folds(pool: Pool, groups: Array | None, n_folds: int, rng: np.random.Generator) -> Array:
@@ -29,45 +39,33 @@ def assign_folds(pool: Pool, groups: Array | None, n_folds: int, rng: np.random.
     return deal_folds(pool.targets, groups, np.clip(second_largest, 1, n_folds), rng)
 
 
-def cross_validate(
-    pool: Pool, score_fold: ScoreFold, folds: Array, sign: float, rng: np.random.Generator
-) -> pd.DataFrame:
-    """Each way's mean `score`, its `gain` on the best single model, and that's `gain_error`.
-
-    `sign` is the metric's. Folds that cannot be scored are left out.
-    """
+def score_folds(pool: Pool, score_fold: ScoreFold, folds: Array) -> FoldScores:
     scores, fold_weights, refusal = [], [], ""
     for fold in np.unique(folds):
         held = folds == fold
         if _can_score(pool, held) and _can_score(pool, ~held):
-            training = _sample(pool, np.flatnonzero(~held), rng)
             try:
-                scores.append(score_fold(pool.take_rows(training), pool.take_rows(held), rng))
+                scores.append(score_fold(np.flatnonzero(~held), np.flatnonzero(held)))
                 fold_weights.append(pool.row_shares[held].sum())
             except ValueError as error:  # the metric took all the rows, but may need every class
                 refusal = f"; on a fold the metric said: {error}"
-    if not scores:
-        warn(f"there are too few rows or groups of each class to cross-validate the blend{refusal}")
+    return FoldScores(pd.DataFrame(scores), np.divide(fold_weights, sum(fold_weights)), refusal)
+
+
+def cross_validate(pool: Pool, score_fold: ScoreFold, folds: Array, sign: float) -> pd.DataFrame:
+    """The gains on `BEST_SINGLE`, with a warning if folds were left out. `sign` is the metric's."""
+    scores = score_folds(pool, score_fold, folds)
+    if scores.table.empty:
+        warn(
+            "there are too few rows or groups of each class to cross-validate the blend"
+            + scores.refusal
+        )
         return pd.DataFrame()
-    if refusal:
-        warn(f"the summary rests on only {len(scores)} of the folds{refusal}")
-    table, shares = pd.DataFrame(scores), np.array(fold_weights) / sum(fold_weights)
-    gains = sign * table.rsub(table[BEST_SINGLE], axis=0)
-    return pd.DataFrame(
-        {"score": shares @ table, "gain": shares @ gains + 0.0, "gain_error": gains.sem()}
-    )
+    if scores.refusal:
+        warn(f"the summary rests on only {len(scores.table)} of the folds{scores.refusal}")
+    return scores.gains(BEST_SINGLE, sign)
 
 
 def _can_score(pool: Pool, rows: Array) -> bool:
     targets = pool.targets[rows & (pool.row_shares > 0)]
     return len(targets) > 1 and (pool.classes is None or bool(np.ptp(targets)))
-
-
-def _sample(pool: Pool, rows: Array, rng: np.random.Generator) -> Array:
-    share = ENOUGH_ROWS / len(rows)
-    if pool.classes is not None:
-        counts = np.bincount(pool.targets[rows])
-        share = max(share, ENOUGH_OF_A_CLASS / counts[counts > 0].min())
-    if pool.sample_weight is not None:  # uneven weights make rows count for less
-        share *= pool.n_rows * (pool.row_shares @ pool.row_shares)
-    return rows if share >= 1 else rows[rng.random(len(rows)) < share]

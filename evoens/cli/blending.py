@@ -37,6 +37,12 @@ def add_commands(command: AddCommand) -> None:
         metavar="NAME",
         help="from `evoens list`, such as quantile@0.9 (default: log_loss or rmse)",
     )
+    add(
+        "--form",
+        choices=("auto", "mean", "stack"),
+        default="auto",
+        help="a weighted mean, a stack, or whichever cross-validates better (default: auto)",
+    )
     add("--task", **READING_FLAGS["task"], help="(default: told from the metric or the values)")
     add("--groups", metavar="COLUMN", help="of the true values; its rows stay in one fold")
     add("--sample-weight", metavar="COLUMN", help="of the true values; how much each row counts")
@@ -122,14 +128,14 @@ def _blend(arguments: argparse.Namespace) -> int:
     if save:
         found, origin = _fit(arguments, read, tests, out)
         contents[save] = as_json(found)
-        lines += [output.as_text(found), origin, f"\nWrote the weights to {save}"]
+        lines += [str(found), origin, f"\nWrote the weights to {save}"]
     else:
         found = Blend.load(arguments.weights)
     if plot:
         contents[plot] = image_files.as_image(plot_trade_off, found.front, plot.suffix)
         lines += [f"Wrote the front to {plot}"]
     if out:
-        kept = [str(name) for name in found.weights.index[found.weights > 0]]
+        kept = [str(name) for name in found.weights.index[found.weights != 0]]
         predictions = join_new_rows(tests, arguments.id, kept, found.classes)
         contents[out] = output.as_bytes(output.blended_table(found, ids, predictions), out)
         lines += [f"Wrote {len(ids):,} blended predictions to {out}"]
@@ -166,6 +172,7 @@ def _fit(
             rows.X,
             rows.y,
             metric,
+            form=arguments.form,
             costs=costs,
             max_cost=arguments.max_cost,
             max_models=arguments.max_models,

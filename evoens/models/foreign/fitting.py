@@ -18,9 +18,14 @@ from evoens.models.foreign.wrappers import innermost, unwrap_frozen
 from evoens.rows import Rows
 
 
+def is_fixed(model: Model) -> bool:
+    """Whether a model is frozen, or of a kind that cannot be fitted at all."""
+    return isinstance(model, FrozenEstimator) or not hasattr(model, "fit")
+
+
 def has_been_fitted(model: Model) -> bool:
-    """Whether a model is frozen, fitted, or of a kind that cannot be fitted at all."""
-    if isinstance(model, FrozenEstimator) or not hasattr(model, "fit"):
+    """Whether a model is fitted, or needs no fit."""
+    if is_fixed(model):
         return True
     if isinstance(model, Pipeline):
         *steps, (_, final) = model.steps
@@ -45,6 +50,8 @@ def can_start_afresh(model: Model) -> bool:
     model = unwrap_frozen(model)
     if not (hasattr(model, "fit") and hasattr(model, "get_params")):
         return False
+    if isinstance(members := getattr(model, "models", None), dict):  # a blend's
+        return all(can_start_afresh(each) and not is_fixed(each) for each in members.values())
     parts = model.get_params().values()
     return not any(isinstance(part, FrozenEstimator) and hasattr(part, "predict") for part in parts)
 

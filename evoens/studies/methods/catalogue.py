@@ -80,6 +80,12 @@ KINDS = {
         searches=True,
         needs=("one learner", "ambiguity"),
     ),
+    "stack": Kind(
+        "A linear model of the members' log-probabilities or values",
+        search_settings.bind_stack,
+        "baseline",
+        searches=True,
+    ),
     "search": Kind(
         "Any problem under any strategy", search_settings.bind_search, "strategy", searches=True
     ),

@@ -1,6 +1,7 @@
 """Checking a search or a named strategy, and working out what its problem asks for."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import joblib
@@ -14,7 +15,7 @@ from evoens.pool import Pool
 from evoens.problems.base import combines
 from evoens.strategies import NSGA2, STRATEGIES, OnePlusOne, as_strategy, search
 from evoens.strategies.catalogue import NamedStrategy
-from evoens.studies.methods.base import Goal
+from evoens.studies.methods.base import ERROR, Goal
 from evoens.studies.methods.pruners import SUBSET_BUDGET
 from evoens.studies.methods.recipes import ROWS_WITHOUT_LABELS, Recipe, bind_recipe, default_recipe
 from evoens.studies.methods.searches import Search
@@ -24,9 +25,16 @@ from evoens.studies.spec.description import KeyedError, MethodSettings, check_ke
 from evoens.studies.spec.imports import Signature, resolve
 
 PATTERN_BUDGET = 1_000
+STACK_BUDGET = 300  # each is a convex fit
 PROBLEMS = {
     name: getattr(problems, name)
-    for name in ("TreeSelection", "WeightOptimisation", "ROCOptimisation", "PatternSelection")
+    for name in (
+        "TreeSelection",
+        "WeightOptimisation",
+        "ROCOptimisation",
+        "PatternSelection",
+        "StackSelection",
+    )
 }
 _STRATEGY_CLASSES = {"OnePlusOne": OnePlusOne, "NSGA2": NSGA2}
 _OUR_STRATEGIES = [entry.make for entry in STRATEGIES.values()]
@@ -90,6 +98,14 @@ def bind_evolve_patterns(given: MethodSettings, goal: Goal, scope: Scope) -> Sea
     key = "search_objectives" if goal.objectives else "objectives"
     defaults = {"problem": "PatternSelection", key: ["ambiguity", "error"]}
     return _bind(given, defaults | given.options, goal, scope)
+
+
+def bind_stack(given: MethodSettings, goal: Goal, scope: Scope) -> Search:
+    if "problem" in given.options:
+        raise KeyedError("problem: that of a stack is StackSelection; use name = 'search'")
+    defaults = {"problem": "StackSelection", "evaluations": scope.study.evaluations or STACK_BUDGET}
+    goal = goal._replace(objectives=goal.objectives or ERROR)
+    return replace(_bind(given, defaults | given.options, goal, scope), starts_greedily=True)
 
 
 def _bind(

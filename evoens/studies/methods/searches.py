@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from evoens._checks import check_shares
+from evoens._spacing import evenly_spaced
 from evoens._types import Array
 from evoens.measures import Objective
 from evoens.measures.constraints import check_constraints
+from evoens.measures.losses import pinball_level
 from evoens.measures.objectives import check_objectives, is_computable
 from evoens.models import Ensemble
 from evoens.pool import Pool
-from evoens.problems import PatternSelection, Problem
+from evoens.problems import PatternSelection, Problem, StackSelection
 from evoens.problems.base import combines
 from evoens.problems.combining import check_combine
 from evoens.pruners import baseline_weights
@@ -53,6 +55,7 @@ class Search(Method):
     columns_digest: str | None
     recipe: Recipe
     is_built_in: bool  # so it can be trusted with the pool itself
+    starts_greedily: bool = False  # from a `StackSelection`'s forward selection
 
     @property
     def has_cell_per_size(self) -> bool:
@@ -81,7 +84,14 @@ class Search(Method):
     def built_in_settings(self) -> dict[str, Any] | None:
         if not self.is_built_in:
             return None
-        return {"name": "search", "problem": self.make.__name__, **self.options}
+        settings = {"name": "search", "problem": self.make.__name__, **self.options}
+        if self.make is StackSelection:  # whose weights are fitted again from the genome
+            settings["select_on"] = self.goal.select_on
+            if self.recipe.search_on:
+                settings["search_on"] = self.recipe.search_on
+            if level := pinball_level(self.recipe.search_loss or self.goal.search_loss):
+                settings["loss"] = f"quantile@{level}"
+        return settings
 
     @property
     def selects_members(self) -> bool:
@@ -131,6 +141,10 @@ class Search(Method):
 
     def _start(self, job: Job, problem: Problem, rng: np.random.Generator) -> Any:
         names = self.recipe.start_from
+        if names is None and self.starts_greedily and isinstance(problem, StackSelection):
+            genomes = problem.forward_selection()
+            spread = evenly_spaced(len(genomes), max(1, self.evaluations // 2))
+            return genomes[::-1][spread] if len(genomes) else None
         if names is None or self.recipe.search_on != "synthetic":
             return names
         # The pruners need labels, so they answer on the selection rows.

@@ -1,4 +1,4 @@
-"""The searches for a blend's weights and for its front, and the baselines beside them."""
+"""The searches for the weights of a mean and for its front, and the baselines beside them."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -68,11 +68,15 @@ class WeightSearch:
         return np.asarray(counts / counts.sum())
 
     @cached_property
+    def climbed(self) -> Array:
+        """The weights that hill climbing finds by the criterion."""
+        return np.asarray(self.criterion.climb(self._limits, PICKS)[-1])
+
+    @cached_property
     def blend(self) -> Array:
         """The best weights by the criterion whose metric is no worse than the best model's."""
         shares = np.linspace(0, 1, 5)[:, None]
-        regularised = self.criterion.climb(self._limits, PICKS)[-1]
-        seeds = [shares * regularised + (1 - shares) * self.hill_climbing, [self.best_single]]
+        seeds = [shares * self.climbed + (1 - shares) * self.hill_climbing, self.best_single[None]]
         evaluations = self._evaluations
         if self._limits.any_set:  # which models to keep is now a knapsack, where greed fails
             seeds += [self._cheap_blends, self._knapsack_seeds()]

@@ -1,0 +1,82 @@
+"""A blend in words. Each function takes the plain values that a saved blend holds."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+Content: TypeAlias = dict[str, Any]
+
+_CAPTION = "score and gain are cross-validated; fitted_score is on the rows that chose the weights."
+
+
+def in_one_line(content: Content) -> str:
+    shown = ", ".join(f"{name} {weight:.3f}" for name, weight in _heaviest_first(content))
+    threshold = content["threshold"]
+    ending = f"; threshold {threshold:.4g}" if isinstance(threshold, float) else ""
+    return f"<Blend for {content['metric']}, a {content['form']}: {shown}{ending}>"
+
+
+def in_full(content: Content, summary: pd.DataFrame | None) -> str:
+    """The weights and all else that a prediction needs, how to apply them, and the summary."""
+    kept = _heaviest_first(content)
+    lines = [
+        f"A {'stack' if content['form'] == 'stack' else 'weighted mean'} for {content['metric']}",
+        f"Weights ({len(kept)} of {len(content['weights'])} models kept)",
+        *(f"  {weight:7.4f}  {name}{_reading(content, name)}" for name, weight in kept),
+    ]
+    parts = {"offset": "offsets", "floor": "floors", "threshold": "threshold"}
+    numbers = {
+        name: np.ravel(content[key]) for name, key in parts.items() if content[key] is not None
+    }
+    lines += [f"{name.title()}: {own[0]:.6g}" for name, own in numbers.items() if len(own) == 1]
+    if by_class := {name: own for name, own in numbers.items() if len(own) > 1}:
+        table = pd.DataFrame(by_class, index=content["classes"]).rename_axis(columns="Class")
+        lines += [table.to_string(float_format="{:.4g}".format)]
+    lines += ["To apply", *(f"  {step}" for step in how_to_apply(content))]
+    if summary is not None:
+        lines += [
+            "",
+            summary.to_string(float_format="{:.5g}".format, na_rep="-"),
+            "",
+            _CAPTION,
+        ]
+    return "\n".join(lines)
+
+
+def how_to_apply(content: Content) -> Iterator[str]:
+    """The steps from the models' predictions for a row to the blend's."""
+    classes, threshold = content["classes"], content["threshold"]
+    readings = [content["scores"].get(name) for name, _ in _heaviest_first(content)]
+    if any(isinstance(reading, dict) for reading in readings):
+        link = "sigmoid" if len(classes) == 2 else "softmax"
+        yield f"A model's scores give its probabilities as {link}((score - centre) / spread)."
+    if "ranks" in readings:
+        scaled = "" if len(classes) == 2 else ", scaled to sum to 1 over the classes"
+        yield f"A model's ranks give its probabilities as (rank from 1 - 0.5) / rows{scaled}."
+    if classes is None:
+        offset = "offset + " if content["form"] == "stack" else ""
+        yield f"prediction = {offset}sum over models of weight * value"
+    elif content["form"] == "mean":
+        yield "probability = sum over models of weight * probability"
+    else:
+        yield "score of a class = offset + sum over models of weight * ln(probability + floor)"
+        yield "probabilities = softmax of the classes' scores"
+    if isinstance(threshold, list):
+        yield "label = the class with the highest probability / threshold"
+    elif threshold is not None:
+        positive = classes[1] if content["positive"] is None else content["positive"]
+        yield f"label = {positive!r} if its probability is above the threshold"
+
+
+def _heaviest_first(content: Content) -> list[tuple[str, float]]:
+    kept = [(name, weight) for name, weight in content["weights"].items() if weight]
+    return sorted(kept, key=lambda pair: -pair[1])
+
+
+def _reading(content: Content, name: str) -> str:
+    reading = content["scores"].get(name)
+    if isinstance(reading, dict):
+        return "  (scores: centre {centre:.6g}, spread {spread:.6g})".format(**reading)
+    return f"  ({reading})" if reading else ""

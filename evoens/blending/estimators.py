@@ -1,0 +1,117 @@
+"""A blend together with its models, as a scikit-learn predictor."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from evoens._predictions import widen
+from evoens._types import Array, Model, Table
+from evoens.models.foreign.fitting import fit_copy, has_been_fitted, is_fixed
+from evoens.models.foreign.input_columns import column_count, column_names
+from evoens.models.foreign.outputs import check_output, model_output
+from evoens.rows import Rows
+
+
+class Combiner(Protocol):
+    """What these estimators need of a blend."""
+
+    @property
+    def classes(self) -> Array | None: ...
+
+    @property
+    def scores(self) -> Mapping[Any, object] | None: ...
+
+    def predict(self, predictions: Mapping[Any, Any]) -> Array: ...
+
+    def predict_labels(self, predictions: Mapping[Any, Any]) -> Array: ...
+
+
+class _Blended(BaseEstimator):  # type: ignore[misc]
+    """`models` are the kept ones, by name. A clone keeps the blend, and `fit` refits the models."""
+
+    def __init__(self, blend: Combiner, models: dict[Any, Model]) -> None:
+        self.blend, self.models = blend, models
+
+    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit copies of the models afresh, except frozen ones. The blend's weights stay."""
+        weights = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
+        rows = Rows(X, np.asarray(y), weights)
+        self.models_ = {
+            name: model if is_fixed(model) else fit_copy(model, rows, seed=0)
+            for name, model in self.models.items()
+        }
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return all(map(has_been_fitted, self._models.values()))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.no_validation = True  # the rows go to the models as they are
+        return tags
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns, if a model says."""
+        if count := max(map(column_count, self._models.values())):
+            return count
+        raise AttributeError("n_features_in_")
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The names of the columns, if a model says."""
+        if names := max(filter(None, map(column_names, self._models.values())), key=len, default=0):
+            return np.array(names, dtype=object)
+        raise AttributeError("feature_names_in_")
+
+    @property
+    def _models(self) -> dict[Any, Model]:
+        return dict(vars(self).get("models_", self.models))
+
+    def _check_models(self) -> Self:
+        for name, model in self._models.items():
+            if not has_been_fitted(model):
+                raise NotFittedError(f"model {name!r} ({type(model).__name__}) is not fitted")
+            check_output(name, model, self.blend.classes, name in (self.blend.scores or ()))
+        return self
+
+    def _outputs(self, X: Table) -> dict[Any, Array]:
+        classes, scores = self.blend.classes, self.blend.scores or ()
+        return {
+            name: model_output(name, model, X, classes, name in scores)
+            for name, model in self._models.items()
+        }
+
+
+class BlendedRegressor(RegressorMixin, _Blended):  # type: ignore[misc]
+    """What `Blend.to_estimator` gives for regression."""
+
+    def predict(self, X: Table) -> Array:
+        return self.blend.predict(self._outputs(X))
+
+
+class BlendedClassifier(ClassifierMixin, _Blended):  # type: ignore[misc]
+    """What `Blend.to_estimator` gives for classes. `predict` follows the blend's thresholds."""
+
+    @property
+    def classes_(self) -> Array:
+        """The labels, sorted, as scikit-learn expects the columns of `predict_proba` to be."""
+        return np.sort(np.asarray(self.blend.classes))
+
+    def predict(self, X: Table) -> Array:
+        return self.blend.predict_labels(self._outputs(X))
+
+    def predict_proba(self, X: Table) -> Array:
+        blended = self.blend.predict(self._outputs(X))
+        probabilities = widen(blended) if blended.ndim == 1 else blended
+        return probabilities[:, np.argsort(np.asarray(self.blend.classes))]
+
+
+def as_estimator(blend: Combiner, models: dict[Any, Model]) -> BlendedClassifier | BlendedRegressor:
+    kind = BlendedRegressor if blend.classes is None else BlendedClassifier
+    return kind(blend, models)._check_models()

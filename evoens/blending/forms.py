@@ -1,0 +1,160 @@
+"""Fitting a weighted mean and a stack, and choosing between them, as every fold must repeat."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from evoens._types import Array
+from evoens.blending.climbing import ModelLimits
+from evoens.blending.criterion import Criterion, moves_in_steps
+from evoens.blending.mean_search import WeightSearch
+from evoens.blending.sampling import sample_rows
+from evoens.blending.stack_search import StackSearch
+from evoens.blending.thresholds import (
+    Thresholds,
+    choose_threshold,
+    has_free_threshold,
+    score_prediction,
+)
+from evoens.blending.validation import BEST_SINGLE, assign_folds, score_folds
+from evoens.measures import METRICS, Metric, score
+from evoens.models import Stack
+from evoens.pool import Pool
+
+Form: TypeAlias = Literal["mean", "stack"]
+Combiner: TypeAlias = Array | Stack  # the weights of a mean, or a stack
+
+BLEND = "blend"
+CHOICE_FOLDS = 5
+CHOICE_ROWS = 10_000  # enough to tell the forms apart, if they differ by anything that matters
+CHOICE_MARGIN = 0.5  # the standard errors by which the stack must lead
+
+
+class Searches(NamedTuple):
+    """Both forms' searches on some rows. Each works only when it is asked for an answer."""
+
+    mean: WeightSearch
+    stack: StackSearch
+
+
+@dataclass(frozen=True)
+class Blender:
+    """Fits blends on any rows of a pool, with the settings of one `blend`."""
+
+    metric: Metric
+    form: Form | Literal["auto"]
+    limits: ModelLimits
+    evaluations: int
+    is_stepped: bool
+
+    @classmethod
+    def of(
+        cls,
+        pool: Pool,
+        metric: Metric,
+        form: Form | Literal["auto"],
+        limits: ModelLimits,
+        evaluations: int,
+    ) -> Self:
+        # Some losses combine members in their own way, by a vote or by mean log odds. A blend
+        # is one prediction, so that is what must be scored.
+        if metric.has_ambiguity and not _scores_the_mean(pool, metric):
+            metric = Metric(partial(metric, classes=pool.classes), name=metric.name)
+        return cls(metric, form, limits, evaluations, moves_in_steps(pool, metric))
+
+    def fit(
+        self, pool: Pool, groups: Array | None, rng: np.random.Generator
+    ) -> tuple[dict[str, Combiner], Searches]:
+        """What stands behind each row of the summary, and the searches that found it."""
+        search_rng, choice_rng = rng.spawn(2)  # so that "auto" gives just what either form does
+        searches = self._searches(pool, search_rng)
+        mean, stack = searches
+        error = partial(self._error, pool)
+        found: dict[str, Combiner] = {}
+        if self.form != "stack":
+            # The search keeps to this too, but does not see every threshold.
+            found["mean"] = min(mean.blend, mean.best_single, key=error)
+        if self.form != "mean":
+            found["stack"] = stack.blend
+        if self.form == "auto":
+            is_sound = error(stack.blend) <= error(mean.best_single)
+            is_better = is_sound and self._stack_leads(pool, groups, choice_rng)
+            found = {BLEND: found["stack" if is_better else "mean"]} | found
+        else:
+            found = {BLEND: found[self.form]}
+        baselines = {
+            BEST_SINGLE: mean.best_single,
+            "plain mean": pool.weights,
+            "hill climbing": mean.hill_climbing,
+        }
+        return found | baselines, searches
+
+    def fitted(self, pool: Pool, combiner: Combiner) -> tuple[Thresholds, float]:
+        """The thresholds that suit the pool's rows, and the score there with them."""
+        prediction = predict(pool, combiner)
+        threshold = choose_threshold(self.metric, pool, prediction)
+        return threshold, score_prediction(self.metric, pool, prediction, threshold)
+
+    def held_out_scores(
+        self, found: dict[str, Combiner], training: Pool, held_out: Pool
+    ) -> dict[str, float]:
+        scores = {}
+        for name, combiner in found.items():
+            threshold = choose_threshold(self.metric, training, predict(training, combiner))
+            prediction = predict(held_out, combiner)
+            scores[name] = score_prediction(self.metric, held_out, prediction, threshold)
+        return scores
+
+    def _error(self, pool: Pool, combiner: Combiner) -> float:
+        return self.metric.sign * self.fitted(pool, combiner)[1]
+
+    def _searches(self, pool: Pool, rng: np.random.Generator) -> Searches:
+        metric = self.metric
+        if has_free_threshold(metric, pool):
+            # A named metric tries every threshold in one pass. A function needs 200 calls, too
+            # many for each candidate, so its search keeps the threshold that suits the mean.
+            is_named = metric.function in list(METRICS)
+            plain = None if is_named else self.fitted(pool, pool.weights)[0]
+            metric = Metric(metric, threshold="best" if plain is None else float(plain))
+        mean_rng, stack_rng = rng.spawn(2)
+        criterion, error = Criterion(pool, metric, self.is_stepped), partial(self._error, pool)
+        return Searches(
+            WeightSearch(criterion, self.limits, self.evaluations, mean_rng),
+            StackSearch(pool, self.metric, error, self.limits, self.evaluations, stack_rng),
+        )
+
+    def _stack_leads(self, pool: Pool, groups: Array | None, rng: np.random.Generator) -> bool:
+        """Whether it beats the mean under cross-validation. For speed, neither is evolved."""
+        rows = sample_rows(pool, np.arange(pool.n_rows), CHOICE_ROWS, rng)
+        if len(rows) < pool.n_rows:
+            pool, groups = pool.take_rows(rows), None if groups is None else groups[rows]
+
+        def score_fold(training_rows: Array, held_rows: Array) -> dict[str, float]:
+            training = pool.take_rows(training_rows)
+            mean, stack = replace(self, evaluations=0)._searches(training, rng)
+            found: dict[str, Combiner] = {"mean": mean.climbed, "stack": stack.blend}
+            return self.held_out_scores(found, training, pool.take_rows(held_rows))
+
+        scores = score_folds(pool, score_fold, assign_folds(pool, groups, CHOICE_FOLDS, rng))
+        if len(scores.table) < 2:
+            return False
+        stack = scores.gains("mean", self.metric.sign).loc["stack"]
+        return bool(stack["gain"] > CHOICE_MARGIN * stack["gain_error"])
+
+
+def predict(pool: Pool, combiner: Combiner) -> Array:
+    """Values or probabilities, shaped as the pool stores one model's."""
+    if isinstance(combiner, Stack):
+        return combiner.predict(pool.stored)
+    blended = pool.predict(combiner)
+    return blended[:, 1].copy() if pool.positive_only else blended
+
+
+def _scores_the_mean(pool: Pool, metric: Metric) -> bool:
+    """Whether a loss of two members that disagree is the loss of their mean prediction."""
+    if pool.classes is None:
+        return True
+    probe = Pool([[0.95, 0.5], [0.4, 0.5]], [1, 0], weights=[1, 2])
+    return bool(np.isclose(score(probe, [metric])[0], metric([1, 0], probe.predict())))
