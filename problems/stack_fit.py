@@ -6,8 +6,6 @@ from operator import add
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import nnls
 
 from evoens._types import Array
 from evoens.measures.losses import pinball_level
@@ -17,11 +15,9 @@ from evoens.models.stack import Stack, stack_inputs
 from evoens.pool import Pool
 from evoens.problems import stack_losses
 from evoens.problems.stack_losses import Derivatives, ResidualLoss, StackLoss
+from evoens.problems.stack_quadratic import Quadratic, penalty
 
-# The penalties are added to a loss that is summed over the rows, so they fade as rows are added.
-# They were chosen on splits that the benchmark leaves out.
-RIDGE = 5.0  # on each weight's distance from an equal share
-NEGATIVE = 10.0  # for each unit of weight below 0; it leaves many weights at exactly 0
+# These were chosen with the penalties on the weights, and act on the same summed loss.
 SUM_PENALTY = ResidualLoss(width=0.2, steepest=3.0)  # on the weights' sum, less 1
 OFFSET_PENALTY = ResidualLoss(width=0.1, steepest=3.0)
 FLOOR = 0.002  # added to each probability
@@ -29,51 +25,9 @@ FLOOR_OF_RARE_CLASS = 0.05  # as a share of that class's frequency, if that is l
 OUTLIER = 0.1  # times the root of the number of rows: the typical residuals that make one
 PINBALL_WIDTH = 0.2  # of the rounded corner, in typical residuals
 
-_TOLERANCE = 1e-4  # of the summed loss
+_TOLERANCE = 1e-3  # of the summed loss; a step that promises less is the last
 _MOST_STEPS = 50
 _CACHED_BLOCKS = 4  # the inputs of a larger pool are worked out again in each step
-
-
-class Quadratic(NamedTuple):
-    """The loss near one fit, as ``w @ hessian @ w / 2 - pull @ w`` with the offsets at their best.
-
-    It rates any subset of that fit's members without reading a row.
-    """
-
-    hessian: Array
-    pull: Array
-
-    def minimise(self, members: Array) -> tuple[Array, float]:
-        """The best weights for these members, penalties included, and the loss with them."""
-        n = len(members)
-        hessian, pull = self.hessian[np.ix_(members, members)], self.pull[members]
-        # The second term stands in for the first where rounding would swallow it.
-        ridge = np.diag(RIDGE + 1e-12 * hessian.diagonal())
-        towards = pull + RIDGE / n
-        weights = np.linalg.solve(hessian + ridge, towards)
-        if weights.min() < 0:  # as the difference of two parts, neither negative, it is smooth
-            both = np.block([[hessian + ridge, -hessian], [-hessian, hessian + ridge]])
-            parts = _minimise_over_positive(both, np.append(towards, -towards - NEGATIVE))
-            weights = parts[:n] - parts[n:]
-        return weights, weights @ (hessian @ weights / 2 - pull) + _penalty(weights)
-
-    def forward_order(self, costs: Array, max_cost: float, cost_power: float) -> list[int]:
-        """Members by their gain over ``cost ** cost_power``, for as long as any is affordable."""
-        hessian, pull = self.hessian + RIDGE * np.eye(len(costs)), self.pull.copy()
-        prices = np.maximum(costs, costs[costs > 0].min() / 2) ** cost_power
-        order: list[int] = []
-        is_open = costs <= max_cost
-        while is_open.any():
-            useful_pull = np.maximum(pull, -pull - NEGATIVE).clip(min=0)
-            curvatures = hessian.diagonal().clip(min=RIDGE)
-            best = int(np.where(is_open, useful_pull**2 / curvatures / prices, -1).argmax())
-            order.append(best)
-            is_open &= costs <= max_cost - costs[order].sum()
-            is_open[best] = False
-            explained = hessian[best] / curvatures[best]
-            pull -= explained * pull[best]
-            hessian -= np.outer(explained, hessian[best])
-        return order
 
 
 class StackFit(NamedTuple):
@@ -83,8 +37,8 @@ class StackFit(NamedTuple):
     quadratic: Quadratic
 
 
-def fit_stack(pool: Pool, metric: Metric, members: Array, start: Stack | None = None) -> StackFit:
-    """Fit a stack of some members, given by index. A `start` near the answer saves steps.
+def fit_stack(pool: Pool, metric: Metric, members: Array) -> StackFit:
+    """Fit a stack of some members, given by index.
 
     Classes are fitted under the log loss. Values are fitted under the pinball loss if the metric is
     one, and otherwise under a squared loss.
@@ -95,7 +49,7 @@ def fit_stack(pool: Pool, metric: Metric, members: Array, start: Stack | None = 
         floors = None
     else:
         floors = _floors(pool)
-        weights, offsets, quadratic = _fit_classes(pool, members, floors, start)
+        weights, offsets, quadratic = _fit_classes(pool, members, floors)
     all_weights = np.zeros(len(pool))
     all_weights[members] = weights
     if not weights.any():  # even a constant needs a member, to tell how many rows there are
@@ -113,22 +67,19 @@ def _floors(pool: Pool) -> Array:
     return np.asarray(np.minimum(FLOOR, FLOOR_OF_RARE_CLASS * counts / counts.sum()))
 
 
-def _fit_classes(
-    pool: Pool, members: Array, floors: Array, start: Stack | None
-) -> tuple[Array, Array, Quadratic]:
+def _fit_classes(pool: Pool, members: Array, floors: Array) -> tuple[Array, Array, Quadratic]:
     is_binary = pool.n_classes == 2
     stored = pool.stored[..., 1] if is_binary and not pool.positive_only else pool.stored
 
     def inputs(rows: slice) -> Array:
         return np.array([stack_inputs(stored[member, rows], floors) for member in members])
 
-    weights, offsets = np.full(len(members), 1 / len(members)), np.zeros(pool.n_classes)
-    if start is not None:
-        weights, offsets = start.weights[members], start.offsets
     # Of two classes, the first keeps an offset of 0.
+    weights = np.full(len(members), 1 / len(members))
+    offsets = np.zeros(1 if is_binary else pool.n_classes)
     loss = stack_losses.logistic if is_binary else stack_losses.multinomial
     objective = _summed(loss, inputs, pool.targets, pool, len(members) * stored[0, 0].size)
-    weights, offsets, quadratic = _newton(objective, weights, offsets[int(is_binary) :])
+    weights, offsets, quadratic = _newton(objective, weights, offsets)
     return weights, np.append(0.0, offsets) if is_binary else offsets, quadratic
 
 
@@ -194,12 +145,12 @@ def _newton(
     here = _with_smooth_penalties(loss(parameters), parameters, n)
     for _ in range(_MOST_STEPS):
         quadratic, step = _newton_step(here, parameters, n)
-        penalty = _penalty(parameters[:n])
-        promised = penalty - _penalty((parameters + step)[:n]) - here.gradient @ step
+        paid = penalty(parameters[:n])
+        promised = paid - penalty((parameters + step)[:n]) - here.gradient @ step
         while promised > _TOLERANCE:
             trial = parameters + step
             there = _with_smooth_penalties(loss(trial), trial, n)
-            if there.value + _penalty(trial[:n]) <= here.value + penalty - promised / 10:
+            if there.value + penalty(trial[:n]) <= here.value + paid - promised / 10:
                 break
             step, promised = step / 2, promised / 2
         parameters = parameters + step
@@ -221,12 +172,6 @@ def _newton_step(here: Derivatives, parameters: Array, n: int) -> tuple[Quadrati
     return quadratic, np.append(step, -moves @ np.append(1, step))
 
 
-def _penalty(weights: Array) -> float:
-    """The ridge, and the price of negative weights."""
-    distances = weights - 1 / len(weights)
-    return float(RIDGE * distances @ distances / 2 - NEGATIVE * weights.clip(max=0).sum())
-
-
 def _with_smooth_penalties(loss: Derivatives, parameters: Array, n: int) -> Derivatives:
     """Add those on the weights' sum and on the offsets. They yield to clear evidence."""
     value, gradient, hessian = loss
@@ -237,11 +182,3 @@ def _with_smooth_penalties(loss: Derivatives, parameters: Array, n: int) -> Deri
     gradient[n:] += slopes
     hessian[n:, n:] += np.diag(curvatures + 0.1)  # far from 0 they vanish, and no step is defined
     return Derivatives(value + float(of_sum) + of_offsets.sum(), gradient, hessian)
-
-
-def _minimise_over_positive(hessian: Array, pull: Array) -> Array:
-    """The x, with no entry below 0, that minimises ``x @ hessian @ x / 2 - pull @ x``."""
-    scales = np.sqrt(hessian.diagonal())
-    root = cholesky(hessian / np.outer(scales, scales), check_finite=False)
-    target = solve_triangular(root, pull / scales, trans="T", check_finite=False)
-    return np.asarray(nnls(root, target, maxiter=30 * len(pull))[0] / scales)

@@ -11,7 +11,8 @@ from evoens.migrations.versioned_state import State
 from evoens.models.stack import Stack
 from evoens.pool import Pool
 from evoens.problems.base import Crossover, Mutation
-from evoens.problems.stack_fit import Quadratic, fit_stack
+from evoens.problems.stack_fit import fit_stack
+from evoens.problems.stack_quadratic import Quadratic
 from evoens.problems.tree_selection import TreeSelection
 
 _COST_POWERS = (0, 0.5, 1)  # forward selection divides a member's gain by its cost to each of these

@@ -26,13 +26,10 @@ from evoens.measures.metrics import MetricLike, check_metric
 from evoens.models import Stack
 from evoens.pool import Pool
 from evoens.problems.built_in import affordable
-from evoens.problems.stack_fit import fit_stack
 from evoens.rows.holding_out import check_groups
 from evoens.strategies.dominance import front
 
-# More rows than these hardly change which models are kept, or the weights of a mean.
-ROWS_OF_A_FOLD = 20_000
-ENTRIES_OF_A_SEARCH = 2**23
+ROWS_OF_A_FOLD = 20_000  # more hardly move the summary
 
 
 def blend(
@@ -149,7 +146,8 @@ def blend(
     def score_fold(training_rows: Array, held_rows: Array) -> dict[str, float]:
         rows = sample_rows(pool, training_rows, ROWS_OF_A_FOLD, fold_rng)
         training = take(pool, rows, order)
-        found, _ = blender.fit(training, _of_rows(group_codes, rows), fold_rng)
+        own_groups = None if group_codes is None else group_codes[rows]
+        found, _ = blender.fit(training, own_groups, fold_rng)
         return blender.held_out_scores(found, training, take(pool, held_rows, order))
 
     summary = pd.DataFrame()
@@ -169,12 +167,9 @@ def _fit(
     pool: Pool, order: Array, blender: Blender, groups: Array | None, rng: np.random.Generator
 ) -> tuple[dict[str, Combiner], list[Combiner]]:
     """What stands behind each row of the summary, and the front of the blend's form."""
-    enough = max(ROWS_OF_A_FOLD, ENTRIES_OF_A_SEARCH // pool.stored[:, 0].size)
-    rows = sample_rows(pool, np.arange(pool.n_rows), enough, rng)
-    found, searches = blender.fit(take(pool, rows, order), _of_rows(groups, rows), rng)
+    found, searches = blender.fit(take(pool, np.arange(pool.n_rows), order), groups, rng)
     is_stack = isinstance(found[BLEND], Stack)
     points = searches.stack.front() if is_stack else searches.mean.front()
-    del searches  # and with them the copy of the predictions
     places = order.argsort()
 
     def restored(combiner: Combiner) -> Combiner:
@@ -182,16 +177,7 @@ def _fit(
             return combiner._replace(weights=combiner.weights[places])
         return combiner[places]
 
-    found = {name: restored(combiner) for name, combiner in found.items()}
-    if isinstance(start := found[BLEND], Stack) and len(rows) < pool.n_rows:
-        kept = order[start.weights[order] != 0]
-        whole = fit_stack(pool, blender.metric, kept, start).stack
-        found = {name: whole if name in (BLEND, "stack") else found[name] for name in found}
-    return found, list(map(restored, points))
-
-
-def _of_rows(groups: Array | None, rows: Array) -> Array | None:
-    return None if groups is None else groups[rows]
+    return {name: restored(each) for name, each in found.items()}, list(map(restored, points))
 
 
 def _check_limits(

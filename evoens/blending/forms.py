@@ -28,7 +28,7 @@ Combiner: TypeAlias = Array | Stack  # the weights of a mean, or a stack
 
 BLEND = "blend"
 CHOICE_FOLDS = 5
-CHOICE_ROWS = 10_000  # enough to tell the forms apart, if they differ by anything that matters
+CHOICE_ROWS = 3_000  # enough to measure how much a fit flatters itself
 CHOICE_MARGIN = 0.5  # the standard errors by which the stack must lead
 
 
@@ -79,8 +79,8 @@ class Blender:
         if self.form != "mean":
             found["stack"] = stack.blend
         if self.form == "auto":
-            is_sound = error(stack.blend) <= error(mean.best_single)
-            is_better = is_sound and self._stack_leads(pool, groups, choice_rng)
+            lead = error(found["mean"]) - error(found["stack"])
+            is_better = lead > 0 and lead > self._lead_by_chance(pool, groups, choice_rng)
             found = {BLEND: found["stack" if is_better else "mean"]} | found
         else:
             found = {BLEND: found[self.form]}
@@ -125,23 +125,34 @@ class Blender:
             StackSearch(pool, self.metric, error, self.limits, self.evaluations, stack_rng),
         )
 
-    def _stack_leads(self, pool: Pool, groups: Array | None, rng: np.random.Generator) -> bool:
-        """Whether it beats the mean under cross-validation. For speed, neither is evolved."""
+    def _lead_by_chance(self, pool: Pool, groups: Array | None, rng: np.random.Generator) -> float:
+        """How far a stack may lead the mean on the rows that fitted both, and yet be no better.
+
+        That is the lead which cross-validation takes away again, plus a margin for its noise. Many
+        rows are measured by a sample, since the first falls as 1 / rows and the second as its root.
+        """
+        groups = np.arange(pool.n_rows) if groups is None else groups
         rows = sample_rows(pool, np.arange(pool.n_rows), CHOICE_ROWS, rng)
-        if len(rows) < pool.n_rows:
-            pool, groups = pool.take_rows(rows), None if groups is None else groups[rows]
+        share = len(np.unique(groups[rows])) / len(np.unique(groups))
+        sample = pool if len(rows) == pool.n_rows else pool.take_rows(rows)
+        without_evolution = replace(self, evaluations=0)
 
-        def score_fold(training_rows: Array, held_rows: Array) -> dict[str, float]:
-            training = pool.take_rows(training_rows)
-            mean, stack = replace(self, evaluations=0)._searches(training, rng)
+        def leads(training_rows: Array, held_rows: Array) -> dict[str, float]:
+            training, held_out = sample.take_rows(training_rows), sample.take_rows(held_rows)
+            mean, stack = without_evolution._searches(training, rng)
             found: dict[str, Combiner] = {"mean": mean.climbed, "stack": stack.blend}
-            return self.held_out_scores(found, training, pool.take_rows(held_rows))
+            scores = self.held_out_scores(found, training, held_out)
+            return {
+                "fitted": self._error(training, mean.climbed) - self._error(training, stack.blend),
+                "held out": self.metric.sign * (scores["mean"] - scores["stack"]),
+            }
 
-        scores = score_folds(pool, score_fold, assign_folds(pool, groups, CHOICE_FOLDS, rng))
-        if len(scores.table) < 2:
-            return False
-        stack = scores.gains("mean", self.metric.sign).loc["stack"]
-        return bool(stack["gain"] > CHOICE_MARGIN * stack["gain_error"])
+        folds = assign_folds(sample, groups[rows], CHOICE_FOLDS, rng)
+        table, fold_shares, _ = score_folds(sample, leads, folds)
+        if len(table) < 2:
+            return np.inf
+        flattery = fold_shares @ (table["fitted"] - table["held out"])
+        return float(flattery * share + CHOICE_MARGIN * table["held out"].sem() * np.sqrt(share))
 
 
 def predict(pool: Pool, combiner: Combiner) -> Array:

@@ -1,4 +1,6 @@
-"""The copy of a pool that a search works on: enough of its rows, with the models in a set order."""
+"""The copy of a pool that a search works on: some of its rows, with the models in a set order."""
+
+import math
 
 import numpy as np
 
@@ -6,6 +8,7 @@ from evoens._types import Array
 from evoens.pool import Pool
 
 ENOUGH_OF_A_CLASS = 1_000
+_LARGE = 2**23  # entries of a copy that is worth halving
 
 
 def canonical_order(pool: Pool) -> Array:
@@ -23,9 +26,13 @@ def canonical_order(pool: Pool) -> Array:
 
 
 def take(pool: Pool, rows: Array, models: Array) -> Pool:
-    """These rows of these models, in one copy."""
-    taken = pool._with_predictions(pool.stored[:1]).take_rows(rows)
-    taken = taken._with_predictions(pool.stored[np.ix_(models, rows)])
+    """These rows of these models, in one copy. A large one is float32 if that is precise enough."""
+    shape = len(models), len(rows), *pool.stored.shape[2:]
+    is_precise = pool.classes is not None or abs(pool.targets).max() < 1e3 * pool.targets.std()
+    stored = np.empty(shape, np.float32 if math.prod(shape) > _LARGE and is_precise else float)
+    for own, model in zip(stored, models, strict=True):
+        own[:] = pool.stored[model].take(rows, axis=0)
+    taken = pool._with_predictions(pool.stored[:1]).take_rows(rows)._with_predictions(stored)
     taken.costs = None if pool.costs is None else pool.costs[models]
     return taken
 

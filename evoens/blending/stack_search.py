@@ -1,6 +1,7 @@
 """The search for a stack's models, within limits and along its front."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,12 +13,13 @@ from evoens.measures import Metric, Objective
 from evoens.models import Stack
 from evoens.pool import Pool
 from evoens.problems import StackSelection
-from evoens.problems.stack_fit import Quadratic, StackFit, fit_stack
+from evoens.problems.stack_fit import StackFit, fit_stack
+from evoens.problems.stack_quadratic import Quadratic
 from evoens.strategies import NSGA2, search
 
 FINALISTS = 5  # under a limit, the best subsets by the estimate are each fitted
 FRONT_POINTS = 24
-MOST_SEARCHED = 40  # a stack of more models takes long to rate, and gains little from their choice
+MOST_ON_A_FRONT = 40  # models, unless a limit is set; more take long to fit and gain little
 
 
 class EstimatedStacks(StackSelection):
@@ -27,7 +29,7 @@ class EstimatedStacks(StackSelection):
         super().__init__(pool, objectives="size", max_cost=limits.max_cost)
         self.objectives = (Objective(name="estimate"), Objective(name="cost"))
         self._quadratic, self._limits = quadratic, limits
-        self._most = min(self._most, limits.max_models or MOST_SEARCHED)
+        self._most = min(self._most, limits.max_models or len(pool))
 
     def evaluate(self, genomes: Array) -> Array:
         estimates = [self._quadratic.minimise(np.flatnonzero(kept))[1] for kept in genomes]
@@ -81,7 +83,10 @@ class StackSearch:
     @cached_property
     def _subsets(self) -> Array:
         """Those that no cheaper one matches by the estimate, from the cheapest."""
-        problem = EstimatedStacks(self._pool, self._whole.quadratic, self._limits)
+        limits = self._limits
+        if not limits.any_set:
+            limits = replace(limits, max_models=MOST_ON_A_FRONT)
+        problem = EstimatedStacks(self._pool, self._whole.quadratic, limits)
         seeds = np.vstack(
             [problem._forward(self._whole.quadratic), np.eye(len(self._pool), dtype=bool)]
         )

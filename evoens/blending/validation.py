@@ -24,12 +24,6 @@ class FoldScores(NamedTuple):
     shares: Array  # of the rows' weight, in each of those folds
     refusal: str  # what the metric said of a fold that it could not score
 
-    def gains(self, baseline: str, sign: float) -> pd.DataFrame:
-        """Each way's mean `score`, its `gain` on the baseline, and that gain's `gain_error`."""
-        gains = sign * self.table.rsub(self.table[baseline], axis=0)
-        columns = {"score": self.shares @ self.table, "gain": self.shares @ gains + 0.0}
-        return pd.DataFrame(columns | {"gain_error": gains.sem()})
-
 
 def assign_folds(pool: Pool, groups: Array | None, n_folds: int, rng: np.random.Generator) -> Array:
     """Each row's fold, of no more folds than can each hold two classes."""
@@ -53,17 +47,20 @@ def score_folds(pool: Pool, score_fold: ScoreFold, folds: Array) -> FoldScores:
 
 
 def cross_validate(pool: Pool, score_fold: ScoreFold, folds: Array, sign: float) -> pd.DataFrame:
-    """The gains on `BEST_SINGLE`, with a warning if folds were left out. `sign` is the metric's."""
-    scores = score_folds(pool, score_fold, folds)
-    if scores.table.empty:
-        warn(
-            "there are too few rows or groups of each class to cross-validate the blend"
-            + scores.refusal
-        )
+    """Each way's mean `score`, its `gain` on the best single model, and that's `gain_error`.
+
+    `sign` is the metric's. Folds that cannot be scored are left out, with a warning.
+    """
+    table, shares, refusal = score_folds(pool, score_fold, folds)
+    if table.empty:
+        warn(f"there are too few rows or groups of each class to cross-validate the blend{refusal}")
         return pd.DataFrame()
-    if scores.refusal:
-        warn(f"the summary rests on only {len(scores.table)} of the folds{scores.refusal}")
-    return scores.gains(BEST_SINGLE, sign)
+    if refusal:
+        warn(f"the summary rests on only {len(table)} of the folds{refusal}")
+    gains = sign * table.rsub(table[BEST_SINGLE], axis=0)
+    return pd.DataFrame(
+        {"score": shares @ table, "gain": shares @ gains + 0.0, "gain_error": gains.sem()}
+    )
 
 
 def _can_score(pool: Pool, rows: Array) -> bool:
