@@ -85,18 +85,17 @@ plt.show()
 
 limit = sum(milliseconds.values()) / 2
 quick = blend(out_of_fold, y, "roc_auc", costs=milliseconds, max_cost=limit, random_state=0)
-kept = quick.weights[quick.weights > 0]
-print(kept.round(3).to_string())
+print(quick)
 
 # %%
 # Check on the test rows
 # ----------------------
-# Only the kept models need to predict.
+# As a scikit-learn model, the blend calls only the models that it keeps.
 
 best_single = max(models, key=lambda name: roc_auc_score(y, out_of_fold[name]))
 for name, prediction in {
     f"best single model ({best_single})": test[best_single],
     "blend with no limit": found.predict(test),
-    "blend within the limit": quick.predict(test[kept.index]),
+    "blend within the limit": quick.to_estimator(models).predict_proba(X_test)[:, 1],
 }.items():
     print(f"{roc_auc_score(y_test, prediction):.4f}  {name}")

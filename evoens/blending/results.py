@@ -260,8 +260,10 @@ def _fields(content: describing.Content) -> dict[str, Any]:
         fields["threshold"] = numbers("threshold", threshold, n_outputs, above=0)
     elif threshold is not None:
         fields["threshold"] = float(threshold)
-    scores = {
-        name: own if own == "ranks" else Scale(float(own["centre"]), float(own["spread"]))
-        for name, own in dict(content.get("scores", {})).items()
-    }
+
+    def scale(centre: Any, spread: Any) -> Scale:
+        return Scale(numbers("centre", centre, 1).item(), numbers("spread", spread, 1, 0).item())
+
+    given = dict(content.get("scores", {}))
+    scores = {name: own if own == "ranks" else scale(**own) for name, own in given.items()}
     return fields | {"positive": content["positive"], "scores": scores or None}

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from blendkit import quick, three_classes, two_classes, values
 from pytest import approx
 from scipy.optimize import minimize
-from scipy.special import expit, softmax
 from sklearn import metrics
 from sklearn.datasets import make_classification, make_regression
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -21,32 +21,6 @@ from evoens import Metric, Pool, blend
 from evoens.blending import Blend, validation
 from evoens.blending.correlation import Correlations
 from evoens.plots import plot_trade_off
-
-
-def two_classes(n_rows=400, n_models=6, seed=0, offset=0):
-    rng = np.random.default_rng(seed)
-    signal = rng.normal(offset, 1.5, n_rows)
-    noise = rng.normal(size=(n_rows, n_models)) * np.linspace(1, 2, n_models)
-    table = pd.DataFrame(expit(signal[:, None] + noise)).add_prefix("model_")
-    return table, (rng.random(n_rows) < expit(signal)).astype(int)
-
-
-def values(n_rows=400, n_models=6, seed=0):
-    rng = np.random.default_rng(seed)
-    y = rng.normal(size=n_rows)
-    noise = rng.normal(size=(n_rows, n_models)) * np.linspace(0.6, 1.2, n_models)
-    return pd.DataFrame(y[:, None] + noise).add_prefix("model_"), y
-
-
-def three_classes(n_rows=300):
-    rng = np.random.default_rng(0)
-    y = rng.integers(3, size=n_rows)
-    logits = np.eye(3)[y] + rng.normal(size=(3, n_rows, 3))
-    return dict(zip("abc", softmax(logits, axis=2), strict=True)), np.array(["u", "v", "w"])[y]
-
-
-def quick(*arguments, **options):
-    return blend(*arguments, **{"folds": 0, "random_state": 0} | options)
 
 
 def optimum(loss, n_models):
@@ -71,9 +45,9 @@ def pinball(y, prediction):
         (values, pinball, pinball),
     ],
 )
-def test_the_blend_beats_every_model_and_is_scored_as_the_weighted_mean(make, metric, formula):
+def test_the_mean_beats_every_model_and_is_scored_as_the_weighted_mean(make, metric, formula):
     table, y = make()
-    found = quick(table, y, metric)
+    found = quick(table, y, metric, form="mean")
     assert found.weights.index.tolist() == list(table)
     assert (found.weights.min() >= 0, found.weights.sum()) == (True, approx(1))
     assert found.predict(table) == approx((table @ found.weights).to_numpy())
@@ -89,7 +63,7 @@ def test_the_blend_beats_every_model_and_is_scored_as_the_weighted_mean(make, me
 def test_on_many_rows_the_weights_are_optimal(loss):
     table, y = values(5000, 4)
     table["model_3"] += 2  # of use only to the pinball loss
-    found = quick(table, y, "squared" if loss is not pinball else loss)
+    found = quick(table, y, "squared" if loss is not pinball else loss, form="mean")
     best = optimum(lambda w: loss(y, table.to_numpy() @ w), 4)
     assert loss(y, found.predict(table)) == approx(best, rel=2e-3)
 
@@ -116,7 +90,7 @@ def test_several_classes_in_a_dict_a_wide_table_or_two_levels():
     levels = pd.concat({n: pd.DataFrame(p, columns=list("uvw")) for n, p in models.items()}, axis=1)
     wide = levels.set_axis(["_".join(column) for column in levels], axis=1).iloc[:, ::-1]
     for form in models, levels, wide:
-        found = quick(form, y, "roc_auc")
+        found = quick(form, y, "roc_auc", form="mean")
         expected = sum(found.weights[name] * own for name, own in models.items())
         for other in models, levels, levels.swaplevel(axis=1), wide:
             assert found.predict(other) == approx(expected)
@@ -145,7 +119,7 @@ def test_limits_hold_and_the_best_subset_within_them_is_found(seed, limit):
     table, y = values(2000, 7, seed)
     table += np.random.default_rng(seed).normal(0, 0.5, 7)
     costs = pd.Series([6, 5, 3, 2, 2, 1, 1], table.columns)
-    found = quick(table, y, "squared", costs=costs[::-1], **limit)
+    found = quick(table, y, "squared", form="mean", costs=costs[::-1], **limit)
 
     def allowed(names):
         within_cost = costs[list(names)].sum() <= limit.get("max_cost", np.inf)
@@ -162,16 +136,17 @@ def test_limits_hold_and_the_best_subset_within_them_is_found(seed, limit):
     assert found.summary["fitted_score"]["blend"] == approx(best, rel=0.02)
 
 
+@pytest.mark.parametrize("form", ["mean", "stack"])
 @pytest.mark.parametrize("costs", [None, [9, 4, 2, 1, 0.5, 0]])
-def test_each_point_of_the_front_costs_more_and_scores_better(costs):
+def test_each_point_of_the_front_costs_more_and_scores_better(costs, form):
     table, y = two_classes(1000)
-    front = quick(table, y, "roc_auc", costs=costs).front
+    front = quick(table, y, "roc_auc", form=form, costs=costs).front
     assert front.against == ("cost" if costs else "members")
     assert len(front) >= 4
     assert (front.table[[front.against, "loss"]].diff().dropna() > 0).all(axis=None)
     for point, row in zip(front, front.table.itertuples(), strict=True):
         assert row.loss == approx(metrics.roc_auc_score(y, point.predict(table)))
-        assert row.cost == approx((point.weights > 0) @ np.array(costs or [1] * 6))
+        assert row.cost == approx((point.weights != 0) @ np.array(costs or [1] * 6))
     line = plot_trade_off(front).lines[0]
     assert line.get_ydata().tolist() == front.table["loss"].tolist()
 
@@ -208,7 +183,8 @@ def test_on_noise_the_summary_shows_no_skill_though_the_fit_does(metric):
         for _ in range(4)
     ]
     mean = sum(summaries) / 4
-    assert mean.index.tolist() == ["blend", "best single model", "plain mean", "hill climbing"]
+    baselines = ["best single model", "plain mean", "hill climbing"]
+    assert mean.index.tolist() == ["blend", "mean", "stack", *baselines]
     assert mean["score"].to_numpy() == approx(0.5, abs=0.05)
     assert (mean["fitted_score"].drop("plain mean") > 0.56).all()
 
@@ -237,19 +213,22 @@ def test_folds_are_stratified_and_keep_groups_whole():
     assert (np.ptp(folds.reshape(100, 3), axis=1) == 0).all()
 
 
-def test_rows_without_weight_have_no_say():
+@pytest.mark.parametrize("form", ["mean", "stack"])
+def test_rows_without_weight_have_no_say(form):
     table, y = values()
     weight = 1.0 * (np.arange(400) < 200)
-    found = quick(table, np.where(weight, y, 5 * table["model_5"]), sample_weight=weight)
-    assert found.weights.to_numpy() == approx(quick(table[:200], y[:200]).weights.to_numpy())
+    found = quick(table, np.where(weight, y, 5 * table["model_5"]), form=form, sample_weight=weight)
+    expected = quick(table[:200], y[:200], form=form)
+    assert found.weights.to_numpy() == approx(expected.weights.to_numpy())
 
 
+@pytest.mark.parametrize("form", ["mean", "stack"])
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
-def test_nothing_depends_on_units(scale):
+def test_nothing_depends_on_units(scale, form):
     table, y = values()
     costs = np.arange(1.0, 7)
-    expected = quick(table, y, costs=costs, max_cost=8).weights.to_numpy()
-    found = quick(scale * table, scale * y, costs=scale * costs, max_cost=scale * 8)
+    expected = quick(table, y, form=form, costs=costs, max_cost=8).weights.to_numpy()
+    found = quick(scale * table, scale * y, form=form, costs=scale * costs, max_cost=scale * 8)
     assert found.weights.to_numpy() == approx(expected)
 
 
@@ -333,6 +312,7 @@ def test_a_class_too_rare_for_every_fold_does_not_stop_the_blend():
         ({"costs": {"model_0": 1}}, "no value for 'model_1'"),
         ({"max_models": 0}, "max_models"),
         ({"folds": 1}, "folds"),
+        ({"form": "stacked"}, "unknown form"),
         ({"groups": [1, 2]}, "groups must have shape"),
         ({"metric": "auroc"}, "unknown metric"),
         ({"y": np.zeros(400, int)}, "single class"),
@@ -348,7 +328,8 @@ def test_bad_input_is_named(options, message):
 
 @pytest.mark.parametrize("metric", ["roc_auc", "log_loss"])
 def test_a_large_table_is_copied_at_most_once(monkeypatch, metric):
-    monkeypatch.setattr(validation, "ENOUGH_ROWS", 2000)
+    monkeypatch.setattr("evoens.blending.blender.ROWS_OF_A_FOLD", 2000)
+    monkeypatch.setattr("evoens.blending.sampling._LARGE", 2**18)
     monkeypatch.setattr("evoens.measures.scorers._BLOCK", 2**15)
     table, y = two_classes(20_000, 40)
     quick(table[:100], y[:100], metric)  # compiles

@@ -6,7 +6,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from pytest import approx
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from evoens import blend
 from evoens.blending import Blend
@@ -87,7 +87,8 @@ def test_one_file_can_hold_the_true_values_groups_and_weights(files):
         "--target y --groups who --sample-weight much --drop fold --costs forest=1,linear=2,knn=3"
     )
     assert run("all.csv", flags, *QUICK) == 0
-    expected = blend(table, y, sample_weight=extras["much"], folds=0, random_state=0)
+    given = {"sample_weight": extras["much"], "groups": extras["who"]}
+    expected = blend(table, y, **given, folds=0, random_state=0)
     assert saved()["weights"] == approx(expected.weights.to_dict())
 
 
@@ -98,11 +99,23 @@ def test_several_classes_are_matched_by_heading():
     pd.Series(y, ids, name="y").to_csv("truth.csv")
     pd.DataFrame(models["a"], ids).to_csv("a.csv")
     pd.DataFrame(models["b"], ids).add_prefix("p_").iloc[::-1, ::-1].to_csv("b.csv")
-    assert run("a.csv b.csv --truth truth.csv --test a.csv b.csv", *QUICK) == 0
+    assert run("a.csv b.csv --truth truth.csv --test a.csv b.csv --form mean", *QUICK) == 0
     expected = sum(saved()["weights"][name] * own for name, own in models.items())
     blended = pd.read_csv("blended.csv")
     assert blended.filter(like="prediction_").to_numpy() == approx(expected)
     assert blended["label"].tolist() == expected.argmax(axis=1).tolist()
+
+
+def test_a_stack_of_logits_is_printed_saved_and_applied_later(files, capsys):
+    table, y, new = files
+    for name, rows in ("oof", table), ("test", new):
+        (logit(rows) / 2).to_csv(f"{name}.csv")
+    assert run("oof.csv --truth truth.csv") == 0
+    printed = capsys.readouterr().out
+    assert all(words in printed for words in ("A stack", "offset", "softmax", "sigmoid"))
+    assert run("--weights blend.json --test test.csv") == 0
+    expected = blend(logit(table) / 2, y, random_state=0).predict(logit(new) / 2)
+    assert pd.read_csv("blended.csv")["prediction"].to_numpy() == approx(expected)
 
 
 def test_whole_numbers_can_be_a_regression_target():
@@ -250,7 +263,7 @@ def test_an_npz_file_gives_its_predictions_truth_names_and_costs(n_classes):
         predictions = softmax(np.eye(n_classes)[y] + rng.normal(size=(3, 90, n_classes)), axis=2)
     np.savez("oof.npz", predictions=predictions, y=y, names=MODELS, costs=[9, 1, 1], fold=y * 0)
     np.savez("test.npz", predictions=predictions[::-1, :5], names=MODELS[::-1])
-    assert run("oof.npz --max-cost 2 --test test.npz", *QUICK) == 0
+    assert run("oof.npz --max-cost 2 --test test.npz --form mean", *QUICK) == 0
     weights = saved()["weights"]
     assert (list(weights), weights["forest"]) == (MODELS, 0)
     expected = np.tensordot(list(weights.values()), predictions[:, :5], 1)
@@ -261,7 +274,7 @@ def test_an_npz_file_gives_its_predictions_truth_names_and_costs(n_classes):
 def test_a_quantile_metric_takes_its_level(capsys):
     y = np.random.default_rng(0).normal(size=200)
     pd.DataFrame({"low": y * 0 - 3, "high": y * 0 + 3, "y": y}).to_csv("r.csv", index=False)
-    assert run("r.csv --target y --metric quantile@0.9", *QUICK) == 0
+    assert run("r.csv --target y --metric quantile@0.9 --form mean", *QUICK) == 0
     assert 6 * saved()["weights"]["high"] - 3 == approx(np.quantile(y, 0.9), abs=0.15)
     assert saved()["metric"] == "quantile@0.9"
 
