@@ -29,7 +29,6 @@ Combiner: TypeAlias = Array | Stack  # the weights of a mean, or a stack
 BLEND = "blend"
 CHOICE_FOLDS = 5
 CHOICE_ROWS = 3_000  # enough to measure how much a fit flatters itself
-CHOICE_MARGIN = 0.5  # the standard errors by which the stack must lead
 
 
 class Searches(NamedTuple):
@@ -128,7 +127,7 @@ class Blender:
     def _lead_by_chance(self, pool: Pool, groups: Array | None, rng: np.random.Generator) -> float:
         """How far a stack may lead the mean on the rows that fitted both, and yet be no better.
 
-        That is the lead which cross-validation takes away again, plus a margin for its noise. Many
+        That is the lead which cross-validation takes away again, plus one standard error. Many
         rows are measured by a sample, since the first falls as 1 / rows and the second as its root.
         """
         groups = np.arange(pool.n_rows) if groups is None else groups
@@ -152,7 +151,7 @@ class Blender:
         if len(table) < 2:
             return np.inf
         flattery = fold_shares @ (table["fitted"] - table["held out"])
-        return float(flattery * share + CHOICE_MARGIN * table["held out"].sem() * np.sqrt(share))
+        return float(flattery * share + table["held out"].sem() * np.sqrt(share))
 
 
 def predict(pool: Pool, combiner: Combiner) -> Array:
