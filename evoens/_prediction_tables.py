@@ -115,7 +115,7 @@ def _sum_to_one(table: Table, columns: list[Any]) -> bool:
 def _are_opposed_logits(table: Table, pair: list[Any]) -> bool:
     """Whether one rises as the other falls, which two models of the same class do not."""
     first, second = (_numbers(column, table[column]) for column in pair)
-    return bool(min(first.min(), second.min()) < 0 and (first - first.mean()) @ second < 0)
+    return bool(max(first.min(), second.min()) < 0 and (first - first.mean()) @ second < 0)
 
 
 def _check_every_class(pairs: list[tuple[str, Any]], classes: list[Any]) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from evoens._checks import check_memory
 from evoens._compiled import kernel, summing_kernel
-from evoens._options import option
+from evoens._options import advice, option
 from evoens._prediction_tables import (
     check_distinct,
     columns_of_models,
@@ -85,7 +85,7 @@ def check_members(predictions: Array, names: list[Any] | None = None) -> None:
 
 
 def check_finite(own: Array, who: str) -> None:
-    holes = ~np.isfinite(own.reshape(len(own), -1)).all(axis=1)
+    holes = ~np.isfinite(own).all(axis=tuple(range(1, own.ndim)))
     if holes.any():
         raise ValueError(
             f"the predictions of {who} hold NaN or infinity: {holes.sum():,} missing, "
@@ -112,7 +112,8 @@ def _check_positive_class(values: Array, names: list[Any] | None) -> None:
         if not are_probabilities_of_classes(own):
             raise NotProbabilitiesError(
                 f"the predictions of {_who(member, names)} are not probabilities, as they run from "
-                f"{own.min():g} to {own.max():g}; for values, pass {option('task', 'regression')}"
+                f"{own.min():g} to {own.max():g}"
+                + advice("; for values, pass", "task", "regression")
             )
     if len(values) > 1 and np.ptp(values[0]) and np.allclose(values.sum(axis=0), 1):
         raise ValueError(

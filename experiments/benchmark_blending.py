@@ -234,7 +234,7 @@ def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="only check that it runs")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--splits", nargs="+", type=int, default=range(10), help="their seeds")
+    parser.add_argument("--splits", nargs="+", type=int, default=range(10, 20), help="their seeds")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results" / "blending")
     arguments = parser.parse_args(argv)
     arguments.out.mkdir(parents=True, exist_ok=True)

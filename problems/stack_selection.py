@@ -5,8 +5,8 @@ import numpy as np
 from evoens._ties import ROUNDING
 from evoens._types import Array
 from evoens.measures.constraints import Constraints
-from evoens.measures.losses import LossLike
-from evoens.measures.objectives import Objectives
+from evoens.measures.losses import LossLike, pinball_level
+from evoens.measures.objectives import Objectives, check_objectives, metric_of
 from evoens.migrations.versioned_state import State
 from evoens.models.stack import Stack
 from evoens.pool import Pool
@@ -36,8 +36,8 @@ class StackSelection(TreeSelection):
         What to optimise: names in `evoens.measures.OBJECTIVES`, metrics, or functions.
     loss : str or Metric, optional
         The loss behind "error": by default "cross_entropy", or "squared" for regression. The
-        weights are fitted under "mae" or a quantile loss if this is one, and otherwise under the
-        log loss or a squared loss.
+        weights are fitted under "mae" or a quantile loss if this is one, or by default if an
+        objective is; and otherwise under the log loss or a squared loss.
     max_cost : float, optional
         The most that the kept members' `pool.costs` may sum to.
     constraints : sequence of Constraint, optional
@@ -76,6 +76,9 @@ class StackSelection(TreeSelection):
         mutation: Mutation | None = None,
         crossover: Crossover | None = None,
     ) -> None:
+        if loss is None:
+            metrics = filter(None, map(metric_of, check_objectives(objectives)))
+            loss = next(filter(pinball_level, metrics), None)
         super().__init__(
             pool,
             size,

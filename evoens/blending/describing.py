@@ -21,16 +21,20 @@ def in_one_line(content: Content) -> str:
 def in_full(content: Content, summary: pd.DataFrame | None) -> str:
     """The weights and all else that a prediction needs, how to apply them, and the summary."""
     kept = _heaviest_first(content)
+    # The offset of a stack of values may cancel large products, which magnifies any rounding.
+    digits = 9 if content["form"] == "stack" and content["classes"] is None else 4
     lines = [
         f"A {'stack' if content['form'] == 'stack' else 'weighted mean'} for {content['metric']}",
         f"Weights ({len(kept)} of {len(content['weights'])} models kept)",
-        *(f"  {weight:7.4f}  {name}{_reading(content, name)}" for name, weight in kept),
+        *(f"  {weight: .{digits}f}  {name}{_reading(content, name)}" for name, weight in kept),
     ]
     parts = {"offset": "offsets", "floor": "floors", "threshold": "threshold"}
     numbers = {
         name: np.ravel(content[key]) for name, key in parts.items() if content[key] is not None
     }
-    lines += [f"{name.title()}: {own[0]:.6g}" for name, own in numbers.items() if len(own) == 1]
+    lines += [
+        f"{name.title()}: {own[0]:.{digits + 2}g}" for name, own in numbers.items() if len(own) == 1
+    ]
     if by_class := {name: own for name, own in numbers.items() if len(own) > 1}:
         table = pd.DataFrame(by_class, index=content["classes"]).rename_axis(columns="Class")
         lines += [table.to_string(float_format="{:.4g}".format)]

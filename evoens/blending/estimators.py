@@ -45,7 +45,7 @@ class _Blended(BaseEstimator):  # type: ignore[misc]
             name: model if is_fixed(model) else fit_copy(model, rows, seed=0)
             for name, model in self.models.items()
         }
-        return self
+        return self._check_models()
 
     def __sklearn_is_fitted__(self) -> bool:
         return all(map(has_been_fitted, self._models.values()))

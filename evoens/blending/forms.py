@@ -61,6 +61,8 @@ class Blender:
         # is one prediction, so that is what must be scored.
         if metric.has_ambiguity and not _scores_the_mean(pool, metric):
             metric = Metric(partial(metric, classes=pool.classes), name=metric.name)
+        if form == "auto" and pool.classes is None and not _takes_negative_values(pool, metric):
+            form = "mean"  # a stack may predict one for a new row, though no model does
         return cls(metric, form, limits, evaluations, moves_in_steps(pool, metric))
 
     def fit(
@@ -127,7 +129,7 @@ class Blender:
     def _lead_by_chance(self, pool: Pool, groups: Array | None, rng: np.random.Generator) -> float:
         """How far a stack may lead the mean on the rows that fitted both, and yet be no better.
 
-        That is the lead which cross-validation takes away again, plus one standard error. Many
+        That is the lead which cross-validation takes away again, plus a margin for noise. Many
         rows are measured by a sample, since the first falls as 1 / rows and the second as its root.
         """
         groups = np.arange(pool.n_rows) if groups is None else groups
@@ -151,7 +153,10 @@ class Blender:
         if len(table) < 2:
             return np.inf
         flattery = fold_shares @ (table["fitted"] - table["held out"])
-        return float(flattery * share + table["held out"].sem() * np.sqrt(share))
+        # Scored as probabilities, a mean is the riskier: new rows may find it sure and wrong.
+        needs_margin = pool.classes is None or self.is_stepped
+        margin = table["held out"].sem() if needs_margin else 0.0
+        return float(flattery * share + margin * np.sqrt(share))
 
 
 def predict(pool: Pool, combiner: Combiner) -> Array:
@@ -160,6 +165,16 @@ def predict(pool: Pool, combiner: Combiner) -> Array:
         return combiner.predict(pool.stored)
     blended = pool.predict(combiner)
     return blended[:, 1].copy() if pool.positive_only else blended
+
+
+def _takes_negative_values(pool: Pool, metric: Metric) -> bool:
+    """Whether it can score them, as a squared logarithmic error or a Poisson deviance cannot."""
+    try:
+        with np.errstate(all="ignore"):
+            score_prediction(metric, pool, -2.0 - np.abs(pool.targets), None)
+    except ValueError:
+        return False
+    return True
 
 
 def _scores_the_mean(pool: Pool, metric: Metric) -> bool:

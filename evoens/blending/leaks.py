@@ -23,8 +23,7 @@ def doubts(pool: Pool, names: list[Any], counting: Collection[Any]) -> Iterator[
     `counting` names the classifiers whose scores were whole numbers.
     """
     correlations = Correlations(pool)
-    n_rows = 1 / (pool.row_shares @ pool.row_shares)  # uneven weights make rows count for less
-    evidence = correlations.with_target * np.sqrt(n_rows)
+    evidence = _evidence(pool, correlations)
 
     def listed(models: Iterable[int]) -> str:
         return ", ".join(repr(names[model]) for model in models)
@@ -47,6 +46,27 @@ def doubts(pool: Pool, names: list[Any], counting: Collection[Any]) -> Iterator[
                 f"the values of {counters} look like ids or fold numbers, not predictions; leave "
                 "them out, as they spoil the plain mean"
             )
+
+
+def check_direction(pool: Pool, scored: Collection[Any]) -> None:
+    """Refuse scores that are worse than chance, which a stack could turn into a perfect model.
+
+    Left out of a weak model's fit, a row is marked by a slight shift away from its own class.
+    """
+    evidence = _evidence(pool, Correlations(pool))
+    for name, own in zip(pool.names or (), evidence, strict=True):
+        if name in scored and own < -BEYOND_CHANCE:
+            raise ValueError(
+                f"the scores of {name!r} are worse than chance{_expected_classes(pool)}, where a "
+                "higher score or rank must mean a likelier class. If they are a weak model's "
+                "leave-one-out predictions, they give the labels away: leave that model out"
+            )
+
+
+def _evidence(pool: Pool, correlations: Correlations) -> Array:
+    """Each model's correlation with the target, in standard errors."""
+    n_rows = 1 / (pool.row_shares @ pool.row_shares)  # uneven weights make rows count for less
+    return np.asarray(correlations.with_target * np.sqrt(n_rows))
 
 
 def _expected_classes(pool: Pool) -> str:

@@ -12,6 +12,8 @@ import pandas as pd
 
 from evoens._checks import check_amounts, check_name
 from evoens._files import write_files
+from evoens._indexes import check_same_index
+from evoens._options import options_of
 from evoens._predictions import read_each_model
 from evoens._types import Array, Model, Table, Task
 from evoens.blending import describing
@@ -65,8 +67,8 @@ class Blend:
     floors : ndarray, optional
         What a `Stack` adds to each class's probability before it takes the logarithm.
     scores : dict, optional
-        For each model that gives scores in place of probabilities, "ranks" or the `centre` and
-        `spread` by which they become logits.
+        For each model that gives scores in place of probabilities, "ranks"; or the `centre` and
+        `spread` by which they become logits, and whether they are `signed`, as margins are.
 
     Examples
     --------
@@ -116,9 +118,11 @@ class Blend:
         task: Task = "regression" if self.classes is None else "classification"
         selected = select_models(predictions, self.weights, self.classes)
         if self.scores:
+            check_same_index(predictions=selected)
             readings = {str(name): reading for name, reading in self.scores.items()}
             selected = with_probabilities(read_each_model(selected, None, self.classes), readings)
-        pool = Pool(selected, task=task, classes=self.classes)
+        with options_of(self.predict):
+            pool = Pool(selected, task=task, classes=self.classes)
         weights = self.weights[self.weights != 0].to_numpy()
         if self.offsets is None:
             return predict(pool, weights)
@@ -174,11 +178,19 @@ class Blend:
         kept = self.weights.index[self.weights != 0]
         if absent := [name for name in kept if str(name) not in by_text]:
             raise ValueError(f"the blend needs the models {absent}, and got {list(models)!r:.200}")
-        if ranked := [name for name in kept if (self.scores or {}).get(name) == "ranks"]:
-            raise ValueError(
-                f"the blend was fitted on the ranks of {ranked}, which no model can give for one "
-                "row; blend their scores instead"
-            )
+        for name in kept:
+            reading = (self.scores or {}).get(name)
+            if reading == "ranks":
+                raise ValueError(
+                    f"the blend was fitted on the ranks of {name!r}, which no model can give for "
+                    "one row; blend its scores instead"
+                )
+            is_unsigned = isinstance(reading, Scale) and not reading.signed
+            if is_unsigned and hasattr(by_text[str(name)], "predict"):
+                raise ValueError(
+                    f"what the blend was given for {name!r} was neither probabilities nor like a "
+                    "decision_function; give a function of X that returns the same"
+                )
         bare = replace(self, summary=None, front=None)
         return as_estimator(bare, {name: by_text[str(name)] for name in kept})
 
@@ -217,6 +229,8 @@ def as_json(found: Blend) -> bytes:
     """The file that `Blend.save` writes."""
     content = _content(found)
     content["how_to_apply"] = list(describing.how_to_apply(content))
+    if found.form == "stack" or found.scores:  # so that 0.2 refuses it, and applies no plain mean
+        content["positive_class"] = content.pop("positive")
     return (json.dumps(content, indent=2, ensure_ascii=False) + "\n").encode()
 
 
@@ -261,9 +275,11 @@ def _fields(content: describing.Content) -> dict[str, Any]:
     elif threshold is not None:
         fields["threshold"] = float(threshold)
 
-    def scale(centre: Any, spread: Any) -> Scale:
-        return Scale(numbers("centre", centre, 1).item(), numbers("spread", spread, 1, 0).item())
+    def scale(centre: Any, spread: Any, signed: Any) -> Scale:
+        checked = numbers("centre", centre, 1).item(), numbers("spread", spread, 1, 0).item()
+        return Scale(*checked, bool(signed))
 
     given = dict(content.get("scores", {}))
     scores = {name: own if own == "ranks" else scale(**own) for name, own in given.items()}
-    return fields | {"positive": content["positive"], "scores": scores or None}
+    positive = content["positive_class" if "positive_class" in content else "positive"]
+    return fields | {"positive": positive, "scores": scores or None}

@@ -13,7 +13,8 @@ from evoens._prediction_tables import class_columns, label_text
 from evoens._predictions import NotProbabilitiesError, read_each_model
 from evoens._types import Array, Task
 from evoens.blending import scores
-from evoens.blending.leaks import counts
+from evoens.blending.correlation import Correlations
+from evoens.blending.leaks import check_direction, counts
 from evoens.blending.scores import Reading, Scale
 from evoens.measures import Metric
 from evoens.pool import Pool
@@ -36,16 +37,30 @@ def read_table(
     is_open = task is None and settings["classes"] is None
     if task == "regression" or (is_open and is_numeric and (values % 1 != 0).any()):
         return ReadTable(Pool(predictions, y, task="regression", **settings))
+    may_be_values = is_open and is_numeric and len(np.unique(values)) > 2
     try:
-        return _read_classifiers(predictions, y, metric or Metric("log_loss"), settings)
-    except ValueError as error:
-        if not (is_open and is_numeric and len(np.unique(values)) > 2):
-            raise
-        with suppress(ValueError):
-            pool = Pool(predictions, y, task="regression", **settings)
-            if pool.stored.min() < 0 or pool.stored.max() > 1:
-                return ReadTable(pool)
-        raise error from None
+        table = _read_classifiers(predictions, y, metric or Metric("log_loss"), settings)
+    except ValueError:
+        if may_be_values and (pool := _values_beyond_probabilities(predictions, y, settings)):
+            return ReadTable(pool)
+        raise
+    if may_be_values and table.readings:
+        # Columns such as "seed_0" and "seed_1" may be values, or logits. The first class's logits
+        # would fall as y rises.
+        pool = _values_beyond_probabilities(predictions, y, settings)
+        if pool and Correlations(pool).with_target.min() >= 0:
+            return ReadTable(pool)
+    return table
+
+
+def _values_beyond_probabilities(
+    predictions: Any, y: ArrayLike, settings: dict[str, Any]
+) -> Pool | None:
+    with suppress(ValueError):
+        pool = Pool(predictions, y, task="regression", **settings)
+        if pool.stored.min() < 0 or pool.stored.max() > 1:
+            return pool
+    return None
 
 
 def _read_classifiers(
@@ -55,13 +70,14 @@ def _read_classifiers(
         return ReadTable(Pool(predictions, y, **settings))
     models = read_each_model(predictions, y, settings["classes"])
     found = scores.find_scores(models)
-    readings: dict[Any, Reading] = dict.fromkeys(found, Scale())
+    readings: dict[Any, Reading] = dict.fromkeys(found, Scale(0.0, 1.0, signed=True))
     pool = Pool(with_probabilities(models, readings), y, **settings)
     if scores.ignores_scale(pool, metric):
         readings = {name: scores.standardising(own, pool.row_shares) for name, own in found.items()}
         pool = Pool(with_probabilities(models, readings), y, **settings)
     else:
         scores.check_logits(found, metric)
+    check_direction(pool, found)
     return ReadTable(pool, readings, [name for name, own in found.items() if counts(own)])
 
 

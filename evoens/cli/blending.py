@@ -87,6 +87,8 @@ def _check_mode(arguments: argparse.Namespace) -> None:
         raise ValueError("--weights applies saved weights: give the predictions with --test alone")
     if not arguments.weights and not arguments.predictions:
         raise ValueError("name the files of out-of-fold predictions, or saved --weights")
+    if arguments.weights and arguments.form != "auto":
+        raise ValueError("--form is for a fit; saved --weights keep the form that they have")
     if arguments.weights and arguments.plot:
         raise ValueError("--plot draws the front of a fit, and saved --weights have none")
     if arguments.out and not arguments.test:

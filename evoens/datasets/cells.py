@@ -18,6 +18,7 @@ from evoens.datasets.dialect import Dialect, looks_like_date, looks_numeric, sec
 
 MAX_CATEGORIES = 1_000
 MAX_CLASSES = 1_000
+_FEWEST_ROWS_SUMMED = 5  # a sum of fewer may equal the next row by chance
 LARGEST = float(np.finfo(np.float32).max)  # trees compare in single precision
 
 # Real labels in some files and marks for a missing one in others.
@@ -90,6 +91,19 @@ class Cells:
                 f"column {unnamed[0]} has no name; if decimal commas split the numbers, quote "
                 f"those, and otherwise name it{advice(', or pass', 'drop', unnamed[0])}"
             )
+
+    def check_no_totals(self) -> None:
+        """Refuse a last row in which every number is the sum of those above it."""
+        summed = None
+        for name in self.columns if self.n_rows > _FEWEST_ROWS_SUMMED else ():
+            values = self.as_read(name)
+            if values.dtype.kind in "iuf" and np.isfinite(values[-1]):
+                if not np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3, atol=0):
+                    return
+                summed = name if values[-1] not in values[:-1] else summed
+        if summed is not None:
+            is_last = np.arange(self.n_rows) == self.n_rows - 1
+            self.refuse(summed, is_last, "this row holds the totals of those above it; remove it")
 
     def as_read(self, name: str) -> Array:
         """Numbers if every value is a plain number, and otherwise the text; never an error."""

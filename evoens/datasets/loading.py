@@ -163,7 +163,9 @@ def read_cells(source: str | PathLike[str], dialect: Dialect, sparse: bool = Fal
             raise ValueError("there are no rows or no columns of data")
         cells = cells if sparse else cells.dense()
         categorical = {find("categorical", c, cells.columns) for c in listed(dialect.categorical)}
-    return replace(cells, dialect=dialect, declared=cells.declared | categorical)
+        cells = replace(cells, dialect=dialect, declared=cells.declared | categorical)
+        cells.check_no_totals()
+    return cells
 
 
 def _is_named(source: str | PathLike[str]) -> bool:

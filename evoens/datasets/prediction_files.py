@@ -11,6 +11,7 @@ import pandas as pd
 
 from evoens._options import advice, option, spelt_by
 from evoens._prediction_tables import class_columns
+from evoens._predictions import are_probabilities_of_classes
 from evoens._types import Array
 from evoens.datasets.cells import Cells, find
 from evoens.datasets.dialect import Dialect, some
@@ -127,6 +128,12 @@ class PredictionFile:
                 self.cells.refuse(column, holes, f"the {what} is missing ({holes.sum():,} in all)")
         return values
 
+    def prediction(self, columns: list[str]) -> Array:
+        """A lone column; or of two classes' columns, the second's probability or its log odds."""
+        *first, second = map(self.numbers, columns)
+        are_logits = first and not all(map(are_probabilities_of_classes, (first[0], second)))
+        return second - first[0] if are_logits else second
+
     def other_columns(self, used: list[str | None]) -> list[str]:
         """The columns that are not `used`, dropped or row names."""
         if self.cells.predictions is not None:  # an .npz file's other arrays are no models
@@ -139,22 +146,22 @@ class PredictionFile:
 
     def model_names(
         self, columns: list[str], classes: Array | None, may_be_one: bool
-    ) -> dict[str, str]:
-        """The columns by the names that a `Pool` takes.
+    ) -> dict[str, list[str]]:
+        """The columns by the names that a `Pool` takes. Two classes' columns share one name.
 
         A lone column, or one for each class, is named after the file if it `may_be_one` model's.
         """
         if may_be_one and len(columns) == 1:
-            return {self.model: columns[0]}
+            return {self.model: columns}
         # Headings such as "yes" or "proba_yes"; the longest label that fits is the one meant.
         endings = class_columns("", classes)
         longest_first = sorted(endings, key=len, reverse=True)
         by_ending = {next(filter(f"_{c}".endswith, longest_first), None): c for c in columns}
         if not (may_be_one and len(columns) == len(endings) and set(by_ending) == set(endings)):
-            return {column: column for column in columns}
+            return {column: [column] for column in columns}
         if len(endings) == 2:
-            return {self.model: by_ending[endings[1]]}
-        return {f"{self.model}{ending}": column for ending, column in by_ending.items()}
+            return {self.model: [by_ending[ending] for ending in endings]}
+        return {f"{self.model}{ending}": [column] for ending, column in by_ending.items()}
 
 
 def read_costs(argument: str) -> dict[str, float]:

@@ -60,7 +60,7 @@ def join_with_truth(
         if not columns:
             raise ValueError(f"{file.path} has no column of predictions")
         names = file.model_names(columns, classes, may_be_one=len(files) > 1)
-        return {name: file.numbers(column) for name, column in names.items()}
+        return {name: file.prediction(own) for name, own in names.items()}
 
     table = _join(truth, files, id_name, models_in)
     costs = {name: cost for file in files for name, cost in file.costs.items()}
@@ -86,7 +86,7 @@ def join_new_rows(
         if file.cells.predictions is not None:
             return {name: own for name, own in file.npz_models(classes).items() if name in needed}
         names = file.model_names(file.other_columns([id_name]), classes, file.model in models)
-        return {name: file.numbers(column) for name, column in names.items() if name in needed}
+        return {name: file.prediction(own) for name, own in names.items() if name in needed}
 
     table = _join(files[0], files, id_name, models_in)
     for model in models:

@@ -32,6 +32,12 @@ _BUILT_IN = {
     "matthews_corrcoef": "mcc",
 }
 _BUILT_IN_FOR_TWO = {"f1_score": "f1", "precision_score": "precision", "recall_score": "recall"}
+_PINBALL = (
+    "mean_pinball_loss",
+    "d2_pinball_score",
+    "mean_absolute_error",
+    "d2_absolute_error_score",
+)
 _READ_PROBABILITIES = ("log_loss", "brier_score_loss", "d2_log_loss_score", "d2_brier_score")
 
 
@@ -43,6 +49,16 @@ def is_from_sklearn(function: object) -> bool:
 def name_of(function: object) -> str:
     name = getattr(_innermost(function), "__name__", "metric")
     return f"neg_{name}" if getattr(function, "_sign", 1) < 0 else name
+
+
+def pinball_level(function: object) -> float | None:
+    """The quantile that one of scikit-learn's functions, scorers or scorers' names rewards."""
+    if isinstance(function, str) and function in metrics.get_scorer_names():
+        function = metrics.get_scorer(function)
+    if not is_from_sklearn(function) or name_of(_innermost(function)) not in _PINBALL:
+        return None
+    keywords = getattr(function, "_kwargs", None) or getattr(function, "keywords", {})
+    return float(keywords.get("alpha", 0.5))
 
 
 def define(function: Function, response: Response | None) -> Definition:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from evoens._checks import check_name, check_positive
 from evoens._ties import tied
 from evoens._types import Array, Task
+from evoens.measures import foreign
 from evoens.measures.catalogue import DEFINITIONS, LOSSES, split_level
 from evoens.measures.metrics import Metric, MetricLike, bind_to_pool, check_metric
 from evoens.measures.scorers import MappedScorer, Scorer
@@ -158,8 +159,9 @@ def pinball_level(metric: Metric) -> float | None:
     """The quantile that a metric rewards, if it is a pinball loss or the absolute error."""
     if metric._definition is DEFINITIONS["quantile"]:
         return metric.quantile
-    is_sklearns = metric.name.removeprefix("neg_") == "mean_absolute_error"
-    return 0.5 if is_sklearns or metric._definition is DEFINITIONS["mae"] else None
+    if metric._definition is DEFINITIONS["mae"]:
+        return 0.5
+    return foreign.pinball_level(metric.function)
 
 
 def make_scorer(pool: Pool, loss: LossLike, reused: bool = True) -> Scorer:

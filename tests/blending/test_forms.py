@@ -3,6 +3,7 @@
 import itertools
 import json
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -117,10 +118,29 @@ def test_a_stack_keeps_to_limits_with_the_best_subset(seed, limit):
     assert found.summary["fitted_score"]["blend"] == approx(best)
 
 
-def test_a_quantile_is_reached_from_models_of_the_mean():
+@pytest.mark.parametrize(
+    "metric",
+    [
+        "quantile@0.9",
+        partial(metrics.mean_pinball_loss, alpha=0.9),
+        metrics.make_scorer(metrics.mean_pinball_loss, alpha=0.9, greater_is_better=False),
+    ],
+    ids=["name", "function", "scorer"],
+)
+def test_a_quantile_is_reached_from_models_of_the_mean(metric):
     (table, y), (new, new_y) = values(4000), values(5000, seed=1)
-    found = quick(table, y, "quantile@0.9")
+    found = quick(table, y, metric, evaluations=0)
     assert np.mean(new_y < found.predict(new)) == approx(0.9, abs=0.02)
+
+
+def log_error(y, prediction):
+    return np.mean((np.log1p(y) - np.log1p(prediction)) ** 2)
+
+
+@pytest.mark.parametrize("metric", ["neg_mean_poisson_deviance", log_error])
+def test_a_metric_that_refuses_negative_values_gets_a_mean(metric):
+    table, y = values()
+    assert blend(np.exp(table) + 3, np.exp(y), metric, folds=2, evaluations=0).form == "mean"
 
 
 def by_hand(saved, predictions):
@@ -153,7 +173,7 @@ def test_a_saved_stack_says_how_to_apply_it_and_loads(tmp_path, make, words):
         ({"offsets": None}, "offsets must hold 3"),
         ({"floors": [0, 1, 1]}, "floors must hold 3 finite numbers above 0"),
         ({"threshold": [1, 1]}, "threshold must hold 3"),
-        ({"scores": {"a": {"centre": 0, "spread": 0}}}, "spread"),
+        ({"scores": {"a": {"centre": 0, "spread": 0, "signed": True}}}, "spread"),
         ({"form": "mean", "weights": {"a": 2, "b": -1}}, "weights"),
     ],
 )

@@ -61,7 +61,7 @@ def test_a_margin_is_read_alike_in_any_batch_and_a_threshold_suits_it():
 def test_ranks_must_be_those_of_the_new_rows():
     table, y = two_classes()
     found = quick(table.rank(), y, "roc_auc")
-    for ranks in table.rank() - 1, table.rank(method="first"):
+    for ranks in table.rank() - 1, table.rank(method="first"), table.rank(method="dense"):
         assert found.predict(ranks) == approx(found.predict(table.rank()))
     with pytest.raises(ValueError, match="needs the ranks of these 10 rows among themselves"):
         found.predict(table.rank()[:10])
@@ -88,3 +88,45 @@ def test_ids_fold_numbers_and_holes_are_not_taken_for_scores():
     found = quick(logit(table), y, "roc_auc")
     with pytest.raises(ValueError, match="'model_0' hold NaN or infinity"):
         found.predict(logit(table).assign(model_0=np.inf))
+    with pytest.raises(ValueError, match="such as -999"):
+        quick(table.assign(model_0=table["model_0"].mask(table.index < 3, -999)), y)
+
+
+def test_dense_ranks_are_ranks_in_any_batch():
+    (table, y), (new, _) = two_classes(1000), two_classes(200, seed=1)
+    labels = [
+        quick(table.round(3).rank(method=ties), y, "f1").predict_labels(
+            new.round(3).rank(method=ties)
+        )
+        for ties in ("dense", "average")
+    ]
+    assert labels[0].tolist() == labels[1].tolist()
+
+
+def test_new_rows_are_checked_as_probabilities_are():
+    table, y = two_classes()
+    found = quick(logit(table), y)
+    with pytest.warns(UserWarning, match="fitted on scores of model .* given probabilities"):
+        found.predict(table)
+    shifted = {
+        name: logit(own).iloc[np.roll([0, 1, 2], i)] for i, (name, own) in enumerate(table.items())
+    }
+    with pytest.raises(ValueError, match="different indexes"):
+        found.predict(shifted)
+    with pytest.raises(ValueError, match=r"are not probabilities, as they run from \S+ to \S+$"):
+        quick(table, y).predict(logit(table))
+
+
+def test_leave_one_out_scores_of_a_weak_model_cannot_give_the_labels_away():
+    table, y = two_classes(150, 2)
+    share_of_the_others = (y.sum() - y) / 149
+    with pytest.raises(ValueError, match=r"'weak' are worse than chance.*leave-one-out"):
+        quick(table.assign(weak=share_of_the_others - 1), y, "roc_auc")
+
+
+def test_values_whose_names_end_like_classes_are_no_logits():
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=600)
+    noise = pd.DataFrame(rng.normal(0, 0.6, (600, 3))).add_prefix("seed_")
+    assert quick(noise.add(y, axis=0), y).metric == "rmse"
+    assert quick(noise + np.eye(3)[y], y).metric == "log_loss"

@@ -112,6 +112,12 @@ def test_models_that_do_not_suit_are_named():
         (of_classes, {"a": RidgeClassifier().fit(X, y)}, TypeError, "no predict_proba"),
         (of_classes, {"a": LogisticRegression().fit(X, y + 1)}, ValueError, "'a' has the label 2"),
         (Blend(weights, "rmse"), {"a": line}, TypeError, "is a classifier"),
+        (
+            quick({"a": 100 * line.predict_proba(X)[:, 1]}, y, "f1"),
+            {"a": line},
+            ValueError,
+            "neither",
+        ),
         (ranked, {"a": line}, ValueError, "ranks"),
     ]:
         with pytest.raises(error, match=message):

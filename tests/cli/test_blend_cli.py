@@ -118,6 +118,23 @@ def test_a_stack_of_logits_is_printed_saved_and_applied_later(files, capsys):
     assert pd.read_csv("blended.csv")["prediction"].to_numpy() == approx(expected)
 
 
+def test_a_models_two_logits_count_by_their_difference(files):
+    table, y, _ = files
+    shared = np.random.default_rng(0).normal(0, 5, len(y))
+    pd.DataFrame({"no": shared, "yes": shared + logit(table["knn"])}).to_csv("net.csv")
+    assert run("net.csv forest_oof.csv --truth truth.csv", *QUICK) == 0
+    expected = blend(table[["knn", "forest"]], y, folds=0, random_state=0).weights
+    assert list(saved()["weights"].values()) == approx(expected.tolist())
+
+
+def test_a_last_row_of_totals_is_refused(files, capsys):
+    table = 10 * files[0].round(3)
+    table.loc["Total"] = table.sum().round(1)
+    table.to_csv("r.csv")
+    assert run("r.csv --target knn", *QUICK) == 2
+    assert "line 202, column 'knn': this row holds the totals" in capsys.readouterr().err
+
+
 def test_whole_numbers_can_be_a_regression_target():
     rng = np.random.default_rng(0)
     y = rng.integers(100, size=80)

@@ -78,7 +78,9 @@ def test_a_pinball_loss_gets_a_quantile_regression(loss, level):
     signal = rng.normal(size=1500)
     y, members = signal + rng.exponential(size=1500), signal + rng.normal(0, 0.3, (2, 1500))
     expected = QuantileRegressor(quantile=level, alpha=0).fit(members.T, y).predict(members.T)
-    found = of_all(Pool(members, y, task="regression"), loss=loss).predict(members)
+    pool = Pool(members, y, task="regression")
+    found = of_all(pool, loss=loss).predict(members)
+    assert of_all(pool, objectives=(loss, "size")).predict(members) == approx(found)
     assert np.abs(found - expected).mean() < 0.05
     assert np.mean(y < found) == approx(level, abs=0.01)
 

@@ -17,7 +17,9 @@ def test_a_stack_is_a_baseline_at_each_size_and_of_any_size():
     assert stacks["members"].tolist() == [2, 4]
     assert results.query("method == 'all'")["members"].item() > 4
     # A few trees are sure and wrong on some row, which only a stack can soften.
-    assert (stacks["cross_entropy"].to_numpy() < results.query("method == 'greedy'")["cross_entropy"]).all()
+    assert (
+        stacks["cross_entropy"].to_numpy() < results.query("method == 'greedy'")["cross_entropy"]
+    ).all()
 
 
 def test_its_front_is_rebuilt_as_working_models(tmp_path):

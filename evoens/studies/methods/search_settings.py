@@ -260,6 +260,8 @@ def _bind_problem_options(options: dict[str, Any], scope: Scope) -> None:
 def _check_recipe_applies(recipe: dict[str, Any], asks: set[str], make: Any) -> None:
     if recipe.get("search_on") == "combined" and combines(make):
         raise KeyedError("search_on: combined rows can judge only a weighted mean of the members")
+    if recipe.get("search_on") == "synthetic" and make is problems.StackSelection:
+        raise KeyedError("search_on: synthetic rows have no labels to fit a stack to")
     needed = dict(zip(Recipe._fields, ("pool", "objectives", "loss", "pool"), strict=True))
     for key, value in recipe.items():
         if value and needed[key] not in asks:
