@@ -31,6 +31,7 @@ FEW_ROWS = 200  # each large set is also blended from this many of its rows
 PICKS = 50
 RIDGE, CLIP = 10, 0.001  # of the plain ridge stack
 COST_SHARES = 0.5, 0.25
+LEAST_LOSS = 1e-4  # a perfect AUC leaves a loss of 0, which has no ratio
 
 
 def quick_loss(metric, y):
@@ -152,7 +153,8 @@ def scores(arguments):
 
 def report(cases):
     cases = cases.set_index(["metric", "set", "rows", "split"])
-    logs = np.log(cases.drop(columns="stacked")).groupby(["metric", "set", "rows"]).mean()
+    losses = cases.drop(columns="stacked").clip(lower=LEAST_LOSS)
+    logs = np.log(losses).groupby(["metric", "set", "rows"]).mean()
 
     def table(pairs):
         changes = {f"{ours} / {theirs}": logs[ours] - logs[theirs] for ours, theirs in pairs}
