@@ -28,21 +28,26 @@ def known_classes(y: ArrayLike | None, task: Task, classes: ArrayLike | None) ->
 
 
 def read_models(predictions: Any, classes: list[Any]) -> tuple[Array, list[Any]]:
-    models = columns_of_models(predictions, classes)
-    one_each = isinstance(predictions, pd.DataFrame) and len(models) == predictions.shape[1]
+    if isinstance(predictions, Mapping):
+        models = columns_of_models(predictions, classes)
+        return _stack(models), list(models)
+    groups = _columns_by_model(predictions, classes)
+    one_each = isinstance(predictions, pd.DataFrame) and len(groups) == predictions.shape[1]
     if one_each and set(map(str, predictions.dtypes)) in ({"float32"}, {"float64"}):
-        return predictions.to_numpy().T, list(models)  # often a view
-    return _stack(models), list(models)
+        return predictions.to_numpy().T, list(groups)  # often a view
+    return _stack(_read_groups(predictions, groups)), list(groups)
 
 
 def columns_of_models(predictions: Any, classes: list[Any]) -> dict[Any, list[Array]]:
     """Each model's one column, or its column for each class."""
     if isinstance(predictions, Mapping):
         return {name: _read_model(name, own, classes) for name, own in predictions.items()}
-    check_distinct(list(predictions.columns))
+    return _read_groups(predictions, _columns_by_model(predictions, classes))
+
+
+def _read_groups(table: Table, groups: dict[Any, list[Any]]) -> dict[Any, list[Array]]:
     return {
-        name: [_numbers(column, predictions[column]) for column in own]
-        for name, own in _columns_by_model(predictions, classes).items()
+        name: [_numbers(column, table[column]) for column in own] for name, own in groups.items()
     }
 
 
@@ -66,6 +71,7 @@ def _read_model(name: object, own: Any, classes: list[Any]) -> list[Array]:
 def _columns_by_model(table: Table, classes: list[Any]) -> dict[Any, list[Any]]:
     """Each model's columns, in the order of the classes."""
     columns = list(table.columns)
+    check_distinct(columns)
     if columns and all(isinstance(column, tuple) and len(column) == 2 for column in columns):
         levels = [set(map(label_text, level)) for level in zip(*columns, strict=True)]
         classes_first = levels[0] == set(map(label_text, classes)) != levels[1]

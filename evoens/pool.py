@@ -380,6 +380,11 @@ def check_pool(pool: object) -> None:
         )
 
 
+def effective_rows(pool: Pool) -> float:
+    """Kish's effective number of rows, which uneven weights make smaller."""
+    return float(1 / (pool.row_shares @ pool.row_shares))
+
+
 def member_shares(pool: Pool, weights: ArrayLike | None) -> Array:
     """Weights for a pool's members, in order or by name, scaled to sum to 1; equal for None."""
     return check_shares("weights", in_member_order("weights", weights, pool.names), len(pool))

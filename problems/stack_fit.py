@@ -12,7 +12,7 @@ from evoens.measures.losses import pinball_level
 from evoens.measures.metrics import Metric
 from evoens.measures.scorers import blocks, check_pairs
 from evoens.models.stack import Stack, stack_inputs
-from evoens.pool import Pool
+from evoens.pool import Pool, effective_rows
 from evoens.problems import stack_losses
 from evoens.problems.stack_losses import Derivatives, ResidualLoss, StackLoss
 from evoens.problems.stack_quadratic import Quadratic, penalty
@@ -58,8 +58,7 @@ def fit_stack(pool: Pool, metric: Metric, members: Array) -> StackFit:
 
 
 def _row_weights(pool: Pool) -> Array:
-    """They sum to Kish's effective number of rows."""
-    return np.asarray(pool.row_shares / (pool.row_shares @ pool.row_shares))
+    return np.asarray(pool.row_shares * effective_rows(pool))
 
 
 def _floors(pool: Pool) -> Array:
@@ -110,7 +109,7 @@ def _fit_values(pool: Pool, metric: Metric, members: Array) -> tuple[Array, Arra
     terms = (w * (pool.stored[m] - centre) for m, w in zip(members, weights, strict=True))
     residuals = sum(terms, offsets + centre - targets)
     if (level := pinball_level(metric)) is None:
-        width = OUTLIER * np.sqrt(_row_weights(pool).sum())
+        width = OUTLIER * np.sqrt(effective_rows(pool))
         loss, unit = ResidualLoss(width, steepest=width), spread(residuals)
     else:
         loss = ResidualLoss(PINBALL_WIDTH, steepest=1.0, tilt=1 - 2 * level)

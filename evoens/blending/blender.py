@@ -140,15 +140,16 @@ def blend(
     blender = Blender.of(pool, checked, form, limits, evaluations)
     search_rng, fold_rng = rng.spawn(2)  # so that the weights do not depend on the folds
     found, points = _fit(pool, order, blender, group_codes, search_rng)
-    blends, fitted = _describe(pool, readings, blender, list(found.values()))
-    fitted.index = pd.Index(found)
+    blends, table = _describe(pool, readings, blender, [*found.values(), *points])
+    fitted = table[: len(found)].set_axis(list(found))
 
     def score_fold(training_rows: Array, held_rows: Array) -> dict[str, float]:
         rows = sample_rows(pool, training_rows, ROWS_OF_A_FOLD, fold_rng)
         training = take(pool, rows, order)
         own_groups = None if group_codes is None else group_codes[rows]
         found, _ = blender.fit(training, own_groups, fold_rng)
-        return blender.held_out_scores(found, training, take(pool, held_rows, order))
+        held_out = take(pool, held_rows, order)
+        return {name: blender.scores(each, training, held_out)[1] for name, each in found.items()}
 
     summary = pd.DataFrame()
     if folds:
@@ -158,8 +159,8 @@ def blend(
     summary["fitted_score"], summary["models"] = fitted["loss"], fitted["members"]
     if pool.costs is not None:
         summary["cost"] = fitted["cost"]
-    candidates = _describe(pool, readings, blender, [found[BEST_SINGLE], found[BLEND], *points])
-    trade_off = _make_front(pool, blender, *candidates)
+    candidates = [*map(list(found).index, (BEST_SINGLE, BLEND)), *range(len(found), len(table))]
+    trade_off = _make_front(pool, blender, blends, table.loc[candidates])
     return replace(blends[0], summary=summary.rename_axis(columns=checked.name), front=trade_off)
 
 
@@ -228,8 +229,8 @@ def _describe(
 def _make_front(
     pool: Pool, blender: Blender, blends: list[Blend], table: pd.DataFrame
 ) -> BlendFront:
-    """Those that no cheaper one matches, from the cheapest. The first is the best single model."""
-    whole = table["loss"][0]
+    """The table's blends that no cheaper one matches. Its first row is the best single model."""
+    whole = table["loss"].iloc[0]
     kept = front(np.column_stack([table["cost"], blender.metric.sign * table["loss"]]))
     table = table.iloc[kept].drop_duplicates("cost")
     models = [blends[row] for row in table.index]

@@ -9,7 +9,7 @@ from evoens.blending.climbing import ModelLimits, climb
 from evoens.blending.correlation import Correlations, truth
 from evoens.measures import Metric
 from evoens.measures.losses import make_scorer
-from evoens.pool import Pool
+from evoens.pool import Pool, effective_rows
 
 # Each is divided by the number of rows. They were chosen on splits that the benchmark leaves out.
 RIDGE = 12  # on the weights, as a share of the best model's error
@@ -34,7 +34,7 @@ class Criterion:
         near_perfect = pool._with_predictions((0.999 * target + 0.001 * pool.stored[0])[None])
         excess = np.abs(self.model_errors - make_scorer(near_perfect, metric, False).member_errors)
         self.unit = max(excess[self.model_errors.argmin()], 1e-6 * excess.max()) or 1e-9
-        n_rows = 1 / (pool.row_shares @ pool.row_shares)  # Kish's effective number
+        n_rows = effective_rows(pool)
         self._smooth = Correlations(pool) if is_stepped else None
         if self._smooth is None:
             self._ridge = self.unit * RIDGE / n_rows

@@ -98,15 +98,11 @@ class Blender:
         threshold = choose_threshold(self.metric, pool, prediction)
         return threshold, score_prediction(self.metric, pool, prediction, threshold)
 
-    def held_out_scores(
-        self, found: dict[str, Combiner], training: Pool, held_out: Pool
-    ) -> dict[str, float]:
-        scores = {}
-        for name, combiner in found.items():
-            threshold = choose_threshold(self.metric, training, predict(training, combiner))
-            prediction = predict(held_out, combiner)
-            scores[name] = score_prediction(self.metric, held_out, prediction, threshold)
-        return scores
+    def scores(self, combiner: Combiner, training: Pool, held_out: Pool) -> tuple[float, float]:
+        """The score on the training rows and on the held-out, at the first's thresholds."""
+        threshold, fitted = self.fitted(training, combiner)
+        prediction = predict(held_out, combiner)
+        return fitted, score_prediction(self.metric, held_out, prediction, threshold)
 
     def _error(self, pool: Pool, combiner: Combiner) -> float:
         return self.metric.sign * self.fitted(pool, combiner)[1]
@@ -141,12 +137,10 @@ class Blender:
         def leads(training_rows: Array, held_rows: Array) -> dict[str, float]:
             training, held_out = sample.take_rows(training_rows), sample.take_rows(held_rows)
             mean, stack = without_evolution._searches(training, rng)
-            found: dict[str, Combiner] = {"mean": mean.climbed, "stack": stack.blend}
-            scores = self.held_out_scores(found, training, held_out)
-            return {
-                "fitted": self._error(training, mean.climbed) - self._error(training, stack.blend),
-                "held out": self.metric.sign * (scores["mean"] - scores["stack"]),
-            }
+            of_mean = self.scores(mean.climbed, training, held_out)
+            of_stack = self.scores(stack.blend, training, held_out)
+            fitted, held = self.metric.sign * np.subtract(of_mean, of_stack)
+            return {"fitted": fitted, "held out": held}
 
         folds = assign_folds(sample, groups[rows], CHOICE_FOLDS, rng)
         table, fold_shares, _ = score_folds(sample, leads, folds)

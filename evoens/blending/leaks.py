@@ -7,7 +7,7 @@ import numpy as np
 
 from evoens._types import Array
 from evoens.blending.correlation import Correlations, truth
-from evoens.pool import Pool
+from evoens.pool import Pool, effective_rows
 
 LEAP = 5  # how many times smaller a suspect's unexplained share is than the next model's
 MOST_UNEXPLAINED = 0.15  # by a suspect
@@ -65,8 +65,7 @@ def check_direction(pool: Pool, scored: Collection[Any]) -> None:
 
 def _evidence(pool: Pool, correlations: Correlations) -> Array:
     """Each model's correlation with the target, in standard errors."""
-    n_rows = 1 / (pool.row_shares @ pool.row_shares)  # uneven weights make rows count for less
-    return np.asarray(correlations.with_target * np.sqrt(n_rows))
+    return np.asarray(correlations.with_target * np.sqrt(effective_rows(pool)))
 
 
 def _expected_classes(pool: Pool) -> str:

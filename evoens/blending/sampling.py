@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from evoens._types import Array
-from evoens.pool import Pool
+from evoens.pool import Pool, effective_rows
 
 ENOUGH_OF_A_CLASS = 1_000
 _LARGE = 2**23  # entries of a copy that is worth halving
@@ -44,5 +44,5 @@ def sample_rows(pool: Pool, rows: Array, enough: int, rng: np.random.Generator) 
         counts = np.bincount(pool.targets[rows])
         share = max(share, ENOUGH_OF_A_CLASS / counts[counts > 0].min())
     if pool.sample_weight is not None:
-        share *= pool.n_rows * (pool.row_shares @ pool.row_shares)
+        share *= pool.n_rows / effective_rows(pool)
     return rows if share >= 1 else rows[rng.random(len(rows)) < share]

@@ -11,6 +11,7 @@ from evoens._predictions import (
     NotProbabilitiesError,
     are_probabilities_of_classes,
     check_finite,
+    widen,
 )
 from evoens._types import Array
 from evoens._warning import warn
@@ -106,7 +107,7 @@ def ignores_scale(pool: Pool, metric: Metric) -> bool:
 def as_probabilities(name: Any, scores: Array, reading: Reading) -> Array:
     """One model's scores, brought between 0 and 1 in the same shape."""
     check_finite(scores, f"model {name!r}")
-    column = _one_column_for_two(scores.astype(float))
+    column = _one_column_for_two(scores)
     if isinstance(reading, Scale):
         if reading.signed and len(scores) >= _TELLING_ROWS and are_probabilities_of_classes(scores):
             warn(f"the blend was fitted on scores of model {name!r}, and is given probabilities")
@@ -121,7 +122,7 @@ def as_probabilities(name: Any, scores: Array, reading: Reading) -> Array:
             f"{len(column):,} rows among themselves, got values from {column.min():g} to "
             f"{column.max():g}"
         )
-    return np.asarray(shares if column.ndim == scores.ndim else np.stack([1 - shares, shares], 1))
+    return np.asarray(shares if column.ndim == scores.ndim else widen(shares))
 
 
 def _one_column_for_two(scores: Array) -> Array:
