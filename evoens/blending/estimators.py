@@ -10,14 +10,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from evoens._predictions import widen
-from evoens._types import Array, Model, Table
+from evoens._types import Array, Model, Table, Task
 from evoens.models.foreign.fitting import fit_copy, has_been_fitted, is_fixed
 from evoens.models.foreign.input_columns import column_count, column_names
 from evoens.models.foreign.outputs import check_output, model_output
 from evoens.rows import Rows
 
 
-class Combiner(Protocol):
+class BlendLike(Protocol):
     """What these estimators need of a blend."""
 
     @property
@@ -34,13 +34,13 @@ class Combiner(Protocol):
 class _Blended(BaseEstimator):  # type: ignore[misc]
     """`models` are the kept ones, by name. A clone keeps the blend, and `fit` refits the models."""
 
-    def __init__(self, blend: Combiner, models: dict[Any, Model]) -> None:
+    def __init__(self, blend: BlendLike, models: dict[Any, Model]) -> None:
         self.blend, self.models = blend, models
 
     def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit copies of the models afresh, except frozen ones. The blend's weights stay."""
-        weights = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
-        rows = Rows(X, np.asarray(y), weights)
+        task: Task = "regression" if self.blend.classes is None else "classification"
+        rows = Rows.checked(X, y, sample_weight, None, task)
         self.models_ = {
             name: model if is_fixed(model) else fit_copy(model, rows, seed=0)
             for name, model in self.models.items()
@@ -112,6 +112,8 @@ class BlendedClassifier(ClassifierMixin, _Blended):  # type: ignore[misc]
         return probabilities[:, np.argsort(np.asarray(self.blend.classes))]
 
 
-def as_estimator(blend: Combiner, models: dict[Any, Model]) -> BlendedClassifier | BlendedRegressor:
+def as_estimator(
+    blend: BlendLike, models: dict[Any, Model]
+) -> BlendedClassifier | BlendedRegressor:
     kind = BlendedRegressor if blend.classes is None else BlendedClassifier
     return kind(blend, models)._check_models()

@@ -88,6 +88,12 @@ def test_cross_validation_refits_the_models_so_that_it_cannot_leak():
     assert (clone(frozen).fit(X[:9], y[:9]).score(X, y), can_start_afresh(frozen)) == (1, False)
 
 
+def test_fit_refuses_labels_whose_index_is_in_another_order():
+    found, models, _, X, y = classify()
+    with pytest.raises(ValueError, match="different indexes"):
+        found.to_estimator(models).fit(X, pd.Series(y)[::-1])
+
+
 def test_boosters_count_their_classes_from_zero():
     xgboost, lightgbm = pytest.importorskip("xgboost"), pytest.importorskip("lightgbm")
     X, y = make_classification(200, random_state=0)
