@@ -127,7 +127,8 @@ class _Compressed(ShrinkingEstimator):
 
     @property
     def _small(self) -> SmallModel:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check takes longer than a prediction
+            check_is_fitted(self)
         small: SmallModel = self._front[self._chosen]
         return small
 
@@ -144,8 +145,20 @@ class _Compressed(ShrinkingEstimator):
 
     def _output(self, X: Table) -> Array:
         small = self._small
-        validate_data(self, small.check(X), reset=False, skip_check_array=True)
+        if not (self._has_fitted_columns(X) and small.plainly_accepts(X)):
+            validate_data(self, small.check(X), reset=False, skip_check_array=True)
         return small.predict(X)
+
+    def _has_fitted_columns(self, X: Table) -> bool:
+        """A quick way to pass the usual tables. The slow checks judge the rest, and say why."""
+        names = getattr(self, "feature_names_in_", None)
+        if type(X) is pd.DataFrame and names is not None:
+            return bool(X.columns.tolist() == names.tolist())
+        is_nameless = type(X) is np.ndarray or (
+            type(X) is pd.DataFrame and isinstance(X.columns, pd.RangeIndex)
+        )
+        n_columns = getattr(self, "n_features_in_", None)  # a list of documents has none
+        return is_nameless and names is None and X.shape[1:] == (n_columns,)
 
     def _to_state(self) -> State:
         state = super()._to_state()
@@ -261,8 +274,8 @@ class CompressedClassifier(Classifier, _Compressed):
         return self._output(X)
 
     def _predict(self, X: Table) -> Array:
-        decisions = decide(self._output(X), self._small.model.threshold)
-        return self.classes_.take(decisions)
+        model = self._small.model
+        return np.asarray(model.classes).take(decide(self._output(X), model.threshold))
 
 
 class CompressedRegressor(Regressor, _Compressed):

@@ -20,7 +20,9 @@ def codes_of(values: pd.Series, categories: tuple[Any, ...]) -> Array:
     for categories that are text: 3 could be "3", "003" or the code of "York".
     """
     code_of = {category: code for code, category in enumerate(categories) if category is not None}
-    places, distinct = pd.factorize(values)  # a missing value has place -1
+    places, distinct = _factorise(values)
+    if all(cell in code_of for cell in distinct):
+        return np.array([*map(code_of.get, distinct), np.nan]).take(places)
     cells, fitted = [_as_text(cell, code_of) for cell in distinct], kind_of(code_of)
     if fitted != "text":
         cells = [cell if cell in code_of else _as_number(cell) for cell in cells]
@@ -33,7 +35,7 @@ def codes_of(values: pd.Series, categories: tuple[Any, ...]) -> Array:
     spelt: dict[str, float] = {str(category): code for category, code in code_of.items()}
     spelt.setdefault("nan", UNSEEN if fitted == "text" else np.nan)  # what str makes of a gap
     codes = [code_of.get(cell, spelt.get(str(cell), UNSEEN)) for cell in cells]
-    return np.asarray(np.array([*codes, np.nan])[places])
+    return np.array([*codes, np.nan]).take(places)
 
 
 def kind_of(cells: Iterable[Any]) -> str | None:
@@ -43,6 +45,20 @@ def kind_of(cells: Iterable[Any]) -> str | None:
         if types and all(issubclass(each, allowed) for each in types):
             return kind
     return None
+
+
+def _factorise(values: pd.Series) -> tuple[Array, list[Any]]:
+    """Each cell's place among the distinct ones, or -1 for a gap; and those cells."""
+    cells = values.array
+    if isinstance(cells, pd.Categorical):  # pandas is slow to hand out its cells one by one
+        places, used = cells.factorize()
+        listed = cells.categories.tolist()
+        return places, [listed[code] for code in used.codes.tolist()]
+    if isinstance(values.dtype, pd.StringDtype):
+        places, distinct = cells.factorize()
+        return places, distinct.tolist()
+    places, distinct = pd.factorize(values)
+    return places, list(distinct)
 
 
 def _as_text(cell: Any, known: Container[Any]) -> Any:

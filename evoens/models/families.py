@@ -41,10 +41,6 @@ class Family:
         """The targets that (outputs, rows) scores predict."""
         return scores
 
-    def inverse_link(self, scores: Array) -> Array:
-        """From (rows, outputs) scores to (rows,) values or (rows, classes) probabilities."""
-        return self.mean(scores[:, 0])
-
     def loss(self, score: Array, target: Array, weight: Array, others: Array) -> Array:
         """Each row's weighted loss, less any term that does not depend on the score."""
         losses: Array = 0.5 * weight * np.square(score - target)
@@ -135,9 +131,6 @@ class Softmax(Family):
     def mean(self, scores: Array) -> Array:
         return np.asarray(softmax(scores, axis=0))
 
-    def inverse_link(self, scores: Array) -> Array:
-        return np.asarray(softmax(scores, axis=1))
-
     def loss(self, score: Array, target: Array, weight: Array, others: Array) -> Array:
         score = bounded(score)
         losses: Array = np.log(np.exp(score) + others) - target * score
@@ -177,9 +170,6 @@ class Logistic(Softmax):
 
     def mean(self, scores: Array) -> Array:
         return np.asarray(expit(scores))
-
-    def inverse_link(self, scores: Array) -> Array:
-        return np.asarray(expit(np.hstack([-scores, scores])))
 
 
 FAMILIES: dict[str, Family] = {

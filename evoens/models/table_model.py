@@ -1,7 +1,7 @@
 """A sum of trees that reads a user's own columns and answers with the user's own labels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from scipy import sparse
 
 from evoens._types import Array, Table
 from evoens.models.categories import codes_of
-from evoens.models.tree_sum import LEAF, TreeSum
+from evoens.models.tree_sum import FLOATS, TreeSum
+
+_MOST_COPIED_CELLS = 2**20  # of a DataFrame, beyond which only the tested columns are copied
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +60,23 @@ class TableModel:
         ndarray of shape (rows, classes) or (rows,)
             The probability of each class, or the values of a regression.
         """
-        feature = self.trees.feature
-        tested = np.unique(feature[feature != LEAF])
-        position = np.where(feature == LEAF, LEAF, np.searchsorted(tested, feature))
-        narrow = replace(self.trees, feature=position, n_features=len(tested))
-        return narrow.predict(encode(X, tested.tolist(), self.categories))
+        trees = self.trees
+        if not self.categories and (numbers := as_floats(X)) is not None:
+            return trees.predict(numbers)
+        tested = trees._tested.tolist()
+        return trees._predict(encode(X, tested, self.categories), np.arange(len(tested)))
+
+
+def as_floats(X: Table) -> Array | None:
+    """All columns at once, if they are plain numbers and that is cheaper than taking some."""
+    if type(X) is np.ndarray:
+        return X if X.dtype in FLOATS else None
+    if not isinstance(X, pd.DataFrame) or X.size > _MOST_COPIED_CELLS:
+        return None
+    dtypes = set(X.dtypes.tolist())
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return None
+    return np.asarray(X.to_numpy(dtype=float))
 
 
 def encode(X: Table, columns: Sequence[int], categories: Mapping[int, tuple[Any, ...]]) -> Array:
@@ -72,7 +86,7 @@ def encode(X: Table, columns: Sequence[int], categories: Mapping[int, tuple[Any,
         columns = range(len(columns))
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and not categories:
         return X[:, columns].astype(float)
-    matrix = np.empty((len(X), len(columns)))
+    matrix = np.empty((len(X), len(columns)), order="F")
     for place, column in enumerate(columns):
         values = column_of(X, column)
         known = categories.get(column)

@@ -1,7 +1,9 @@
 """A sum of small trees under a link: the model that compression makes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,8 +11,21 @@ from numpy.typing import ArrayLike
 from evoens._checks import check_name
 from evoens._types import Array
 from evoens.models.families import FAMILIES, Family, Link
+from evoens.models.packed_trees import (
+    IDENTITY,
+    LINK_NUMBERS,
+    LOGISTIC,
+    NO_PLACE,
+    NODE,
+    SOFTMAX,
+    TREE,
+    largest_going_left,
+    predict_rows,
+)
 
 LEAF = -1  # the feature and the children of a leaf
+
+FLOATS = np.dtype(np.float64), np.dtype(np.float32)  # which prediction reads without a copy
 
 _DTYPES = {
     "bias": np.float64,
@@ -25,12 +40,28 @@ _DTYPES = {
 }
 
 
+class _ReadOnlyDict(dict[int, tuple[int, ...]]):
+    """Unlike a `MappingProxyType`, this can be copied, pickled and written as JSON."""
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise TypeError("categories is read-only; dataclasses.replace makes a changed TreeSum")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class TreeSum:
     """A bias plus a sum of trees, turned into a prediction by a link.
 
     Each leaf holds one number, and each tree adds to one output. The nodes of all trees lie in
     flat arrays, tree after tree, each node before its children. There may be no tree at all.
+
+    The arrays and `categories` are read-only, as prediction keeps its own form of them.
+    `dataclasses.replace` makes a changed copy.
 
     Parameters
     ----------
@@ -94,6 +125,20 @@ class TreeSum:
             object.__setattr__(self, name, np.array(getattr(self, name), dtype=dtype))
         rounded = np.isin(np.arange(len(self.threshold)), self.exact, invert=True)
         self.threshold[rounded] = self.threshold[rounded].astype(np.float32)
+        for name in _DTYPES:
+            getattr(self, name).flags.writeable = False
+        categories = {node: tuple(codes) for node, codes in self.categories.items()}
+        object.__setattr__(self, "categories", _ReadOnlyDict(categories))
+        object.__setattr__(self, "exact", tuple(self.exact))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields alone, without what prediction has made of them."""
+        state = {each.name: getattr(self, each.name) for each in fields(self)}
+        return state | {"categories": dict(self.categories)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # unpickled arrays are writable
 
     def __repr__(self) -> str:
         return f"TreeSum({self.n_trees} trees, {self.n_leaves} leaves, {self.link})"
@@ -132,21 +177,7 @@ class TreeSum:
         ndarray of shape (rows, outputs)
             The scores before the link.
         """
-        matrix = np.asarray(X, dtype=float)
-        if matrix.ndim != 2 or matrix.shape[1] != self.n_features:
-            raise ValueError(f"X must have shape (rows, {self.n_features}), got {matrix.shape}")
-        scores = np.tile(self.bias, (len(matrix), 1))
-        for root, output in zip(self.roots, self.outputs, strict=True):
-            waiting = [(int(root), np.arange(len(matrix)))]
-            while waiting:
-                node, rows = waiting.pop()
-                if self.feature[node] == LEAF:
-                    scores[rows, output] += self.value[node]
-                elif len(rows):
-                    goes_left = self._goes_left(node, matrix[rows, self.feature[node]])
-                    waiting.append((int(self.left[node]), rows[goes_left]))
-                    waiting.append((int(self.right[node]), rows[~goes_left]))
-        return scores
+        return self._run(self._checked(X), self._tested, IDENTITY)
 
     def predict(self, X: ArrayLike) -> Array:
         """Predict probabilities or values.
@@ -161,15 +192,73 @@ class TreeSum:
         ndarray of shape (rows, classes) or (rows,)
             The probability of each class, or the values of a regression.
         """
-        return self.family.inverse_link(self.decision_function(X))
+        return self._predict(self._checked(X), self._tested)
 
-    def _goes_left(self, node: int, values: Array) -> Array:
-        if node in self.categories:
-            goes_left = np.isin(values, self.categories[node])
-        else:
-            compared = values if node in self.exact else in_float32(values)
-            goes_left = compared <= self.threshold[node]
-        return goes_left | np.isnan(values) if self.missing_left[node] else goes_left
+    def _checked(self, X: ArrayLike) -> Array:
+        is_ready = type(X) is np.ndarray and X.dtype in FLOATS
+        matrix = np.asarray(X, dtype=None if is_ready else float)
+        if matrix.ndim != 2 or matrix.shape[1] != self.n_features:
+            raise ValueError(f"X must have shape (rows, {self.n_features}), got {matrix.shape}")
+        return matrix
+
+    def _predict(self, matrix: Array, columns: Array) -> Array:
+        """Predict from a matrix of floats that has the `_tested` columns at these positions."""
+        link = LINK_NUMBERS[self.link]
+        predictions = self._run(matrix, columns, link)
+        return predictions if link in (LOGISTIC, SOFTMAX) else predictions[:, 0]
+
+    def _run(self, matrix: Array, columns: Array, link: int) -> Array:
+        predictions = np.empty((len(matrix), 2 if link == LOGISTIC else len(self.bias)))
+        predict_rows(matrix, columns, link, predictions, *self._packed)
+        return predictions
+
+    @cached_property
+    def _tested(self) -> Array:
+        """The columns that some node tests, in order."""
+        return np.unique(self.feature[self.feature != LEAF]).astype(np.intp)
+
+    @cached_property
+    def _packed(self) -> tuple[Array, Array, Array, Array]:
+        """The bias, trees, nodes and codes that `predict_rows` takes."""
+        self._check_indices()
+        trees, nodes = np.zeros(self.n_trees, TREE), np.zeros(len(self.feature), NODE)
+        trees["root"], trees["output"] = self.roots, self.outputs
+        trees["end"] = np.append(self.roots, len(nodes))[1:]
+        for name in "left", "right", "missing_left", "value":
+            nodes[name] = getattr(self, name)
+        places = self._tested.searchsorted(self.feature)
+        nodes["place"] = np.where(self.feature == LEAF, NO_PLACE, places)
+        is_exact = np.isin(np.arange(len(nodes)), self.exact)
+        nodes["limit"] = np.where(is_exact, self.threshold, largest_going_left(self.threshold))
+        codes: list[int] = []
+        for node, listed in self.categories.items():
+            nodes["limit"][node], nodes["first_code"][node] = np.nan, len(codes)
+            codes += listed
+            nodes["end_code"][node] = len(codes)
+        return self.bias.copy(), trees, nodes, np.array(codes, dtype=float)
+
+    def _check_indices(self) -> None:
+        """Refuse arrays that are not trees, as the kernel would read outside them."""
+        n_nodes = self.feature.size
+        lengths = {"bias": max(1, self.bias.size), "roots": self.roots.size}
+        lengths = dict.fromkeys(_DTYPES, n_nodes) | lengths | {"outputs": self.roots.size}
+        for name, length in lengths.items():
+            if (shape := getattr(self, name).shape) != (length,):
+                raise ValueError(f"{name} must have shape ({length},), got {shape}")
+        bounds = np.append(self.roots, n_nodes)
+        if bounds[0] != 0 or (np.diff(bounds) <= 0).any():
+            raise ValueError(f"roots must rise from 0 and stay below the {n_nodes} nodes")
+        if ((self.outputs < 0) | (self.outputs >= len(self.bias))).any():
+            raise ValueError(f"outputs must be from 0 to {len(self.bias) - 1}")
+        if ((self.feature < LEAF) | (self.feature >= self.n_features)).any():
+            raise ValueError(f"feature must be from 0 to {self.n_features - 1}, or {LEAF}")
+        splits = np.flatnonzero(self.feature != LEAF)
+        tree_ends = bounds[bounds.searchsorted(splits, side="right")]
+        for children in self.left[splits], self.right[splits]:
+            if ((children <= splits) | (children >= tree_ends)).any():
+                raise ValueError("left and right must be later nodes of the same tree")
+        if not all(0 <= node < n_nodes for node in self.categories):
+            raise ValueError(f"the keys of categories must be nodes, from 0 to {n_nodes - 1}")
 
 
 def in_float32(values: Array) -> Array:

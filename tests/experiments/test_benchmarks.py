@@ -74,6 +74,16 @@ def test_the_shrinking_benchmark_prints_the_gap_in_its_stored_scores(capsys, tmp
     assert (printed_brier, printed_closed) == approx((brier["auto"], closed), abs=1e-4)
 
 
+def test_the_benchmark_of_prediction_gives_lightgbm_the_same_trees(tmp_path):
+    pytest.importorskip("lightgbm")
+    import benchmark_predict
+
+    arguments = ["--sets", "quick", "--leaves", "8", "--runs", "1", "--out", str(tmp_path)]
+    table = benchmark_predict.main(arguments)  # which compares the predictions
+    assert set(table["form"]) == {"float64", "float32", "frame"}
+    assert table["ratio"].tolist() == approx((table["LightGBM"] / table["ours"]).tolist())
+
+
 def test_the_study_of_fronts_runs_and_searching_improves_on_its_start(monkeypatch):
     monkeypatch.syspath_prepend(EXPERIMENTS / "fronts")
     study = tomllib.loads((EXPERIMENTS / "fronts" / "study.toml").read_text("utf-8"))

@@ -15,6 +15,7 @@ from evoens.models.export.common import (
     with_placeholders,
 )
 from evoens.models.families import Family, Logistic, LogLink, Softmax
+from evoens.models.packed_trees import largest_going_left
 from evoens.models.table_model import TableModel
 from evoens.models.tree_sum import LEAF, TreeSum
 
@@ -119,11 +120,7 @@ def _threshold(trees: TreeSum, node: int) -> float:
         raise ValueError(f"LightGBM cannot split at {threshold:g}: it reads values so small as 0")
     if node in trees.exact:
         return threshold
-    with np.errstate(over="ignore"):
-        above = min(float(np.nextafter(np.float32(threshold), np.float32(np.inf))), 2.0**128)
-        halfway = (threshold + above) / 2
-        rounds_down = float(np.float32(halfway)) == threshold
-    return halfway if rounds_down else float(np.nextafter(halfway, -np.inf))
+    return float(largest_going_left(trees.threshold[node]))
 
 
 def _feature_infos(trees: TreeSum) -> list[str]:

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
 from evoens._types import Array, Model, Table
 from evoens.migrations.versioned_state import State
 from evoens.models.export.formats import DEFAULT_NAME, serialise
-from evoens.models.table_model import TableModel
+from evoens.models.table_model import TableModel, as_floats
 from evoens.rows.tables import as_table
 
 
@@ -43,9 +44,18 @@ class SmallModel:
                 check_array(table, dtype=None, input_name="X", **finite)
         return X
 
+    def plainly_accepts(self, X: Table) -> bool:
+        """Whether `check` is sure to pass a 2-D array or a DataFrame; quicker than asking it."""
+        if self.preprocessing is not None:
+            return True
+        if self.needs_finite:
+            numbers = as_floats(X)
+            return numbers is not None and numbers.size > 0 and bool(np.isfinite(numbers).all())
+        return not isinstance(X, np.ndarray) or (X.size > 0 and X.dtype.kind in "biuf")
+
     def predict(self, X: Table) -> Array:
         rows = X if self.preprocessing is None else self.preprocessing.transform(X)
-        return self.model.predict(as_table(rows))
+        return self.model.predict(rows if type(rows) is np.ndarray else as_table(rows))
 
     def serialise(self, format: str, name: str = DEFAULT_NAME) -> bytes:
         if self.preprocessing is not None:
