@@ -145,9 +145,11 @@ class _Compressed(ShrinkingEstimator):
 
     def _output(self, X: Table) -> Array:
         small = self._small
-        if not (self._has_fitted_columns(X) and small.plainly_accepts(X)):
-            validate_data(self, small.check(X), reset=False, skip_check_array=True)
-        return small.predict(X)
+        if self._has_fitted_columns(X) and small.plainly_accepts(X):
+            return small.predict(X)
+        rows = small.check(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return small.predict(rows)
 
     def _has_fitted_columns(self, X: Table) -> bool:
         """A quick way to pass the usual tables. The slow checks judge the rest, and say why."""

@@ -36,13 +36,17 @@ class SmallModel:
         return self.model.trees.n_leaves
 
     def check(self, X: Table) -> Table:
-        """Refuse rows that the large model would refuse for their shape or their gaps."""
-        if self.preprocessing is None:
-            table = as_table(X)
-            finite = {"ensure_all_finite": self.needs_finite, "accept_sparse": "csr"}
-            if self.needs_finite or not isinstance(table, pd.DataFrame):
-                check_array(table, dtype=None, input_name="X", **finite)
-        return X
+        """Refuse rows that the large model would refuse for their shape or their gaps.
+
+        They are returned in the form that `predict` reads, so as to be converted only once.
+        """
+        if self.preprocessing is not None:
+            return X
+        table = as_table(X)
+        finite = {"ensure_all_finite": self.needs_finite, "accept_sparse": "csr"}
+        if self.needs_finite or not isinstance(table, pd.DataFrame):
+            check_array(table, dtype=None, input_name="X", **finite)
+        return table
 
     def plainly_accepts(self, X: Table) -> bool:
         """Whether `check` is sure to pass a 2-D array or a DataFrame; quicker than asking it."""
