@@ -1,4 +1,6 @@
 from .blending import blend as blend
+from .blending import cascade as cascade
+from .estimators import CascadeClassifier as CascadeClassifier
 from .estimators import CompressedClassifier as CompressedClassifier
 from .estimators import CompressedRegressor as CompressedRegressor
 from .estimators import EvolvedForestClassifier as EvolvedForestClassifier

@@ -69,6 +69,7 @@ class Problem:
     constraints: Constraints = ()
     space: Space | None = None
     lookahead: int = 1
+    _learns_from_labels = False  # if so, a genome stands for its model only with the same pool
     _violation_unit = 1.0  # what `violation` is divided by when constraints are added to it
     _last_evaluator: tuple[object, ObjectiveEvaluator | None] = None, None  # and what it is for
 
@@ -281,6 +282,10 @@ class Problem:
             evaluator = ObjectiveEvaluator(pool, objectives, loss, constraints=constraints)
             self._last_evaluator = settings, evaluator
         return score_combinations(self.combine, np.asarray(genomes), evaluator)
+
+    def _order_of_calls(self, genome: Array, usual_calls: Array) -> Array:
+        """A priority for each member: 1 if every row calls it, and lower the later it is asked."""
+        return usual_calls
 
     def _has_violation(self) -> bool:
         """Whether `violation` can be above 0 once the space has clipped a genome."""

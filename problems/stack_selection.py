@@ -64,6 +64,8 @@ class StackSelection(TreeSelection):
     array([ 2., -1.,  0.])
     """
 
+    _learns_from_labels = True
+
     def __init__(
         self,
         pool: Pool,

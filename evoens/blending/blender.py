@@ -15,21 +15,18 @@ from evoens._options import option, options_of
 from evoens._types import Array, Seed, Table, Task
 from evoens._warning import warn
 from evoens.blending.climbing import ModelLimits
-from evoens.blending.forms import BLEND, Blender, Combiner, Form
+from evoens.blending.forms import BLEND, BLEND_EVALUATIONS, Blender, Combiner, Form
 from evoens.blending.leaks import doubts
-from evoens.blending.results import Blend, BlendFront
-from evoens.blending.sampling import canonical_order, sample_rows, take
+from evoens.blending.results import Blend, BlendFront, best_for_their_cost
+from evoens.blending.sampling import ROWS_OF_A_FOLD, canonical_order, sample_rows, take
 from evoens.blending.scores import Reading
 from evoens.blending.tables import read_table
-from evoens.blending.validation import BEST_SINGLE, assign_folds, cross_validate
+from evoens.blending.validation import BEST_SINGLE, check_folds, summarise
 from evoens.measures.metrics import MetricLike, check_metric
 from evoens.models import Stack
 from evoens.pool import Pool
 from evoens.problems.built_in import affordable
 from evoens.rows.holding_out import check_groups
-from evoens.strategies.dominance import front
-
-ROWS_OF_A_FOLD = 20_000  # more hardly move the summary
 
 
 def blend(
@@ -46,7 +43,7 @@ def blend(
     task: Task | None = None,
     classes: ArrayLike | None = None,
     folds: int = 5,
-    evaluations: int = 100,
+    evaluations: int = BLEND_EVALUATIONS,
     random_state: Seed = None,
 ) -> Blend:
     """Find the weighted mean or the stack of some models' predictions that scores best.
@@ -119,8 +116,7 @@ def blend(
     """
     rng = make_rng(random_state)
     check_name("form", form, ("auto", "mean", "stack"))
-    if check_count("folds", folds, least=0) == 1:
-        raise ValueError("folds must be at least 2, or 0 for no cross-validation")
+    check_folds(folds)
     check_count("evaluations", evaluations, least=0)
     if y is None:
         raise ValueError("blend needs the true values, y")
@@ -151,17 +147,13 @@ def blend(
         held_out = take(pool, held_rows, order)
         return {name: blender.scores(each, training, held_out)[1] for name, each in found.items()}
 
-    summary = pd.DataFrame()
-    if folds:
-        assigned = assign_folds(pool, group_codes, folds, fold_rng)
-        summary = cross_validate(pool, score_fold, assigned, checked.sign)
-    summary = summary.reindex(index=fitted.index, columns=["score", "gain", "gain_error"])
-    summary["fitted_score"], summary["models"] = fitted["loss"], fitted["members"]
-    if pool.costs is not None:
-        summary["cost"] = fitted["cost"]
+    shown = fitted.drop(columns="cost") if pool.costs is None else fitted
+    summary = summarise(pool, group_codes, score_fold, folds, fold_rng, checked, shown)
     candidates = [*map(list(found).index, (BEST_SINGLE, BLEND)), *range(len(found), len(table))]
-    trade_off = _make_front(pool, blender, blends, table.loc[candidates])
-    return replace(blends[0], summary=summary.rename_axis(columns=checked.name), front=trade_off)
+    points_table, on_front = best_for_their_cost(table.loc[candidates], blends, checked)
+    against, whole = "members" if pool.costs is None else "cost", fitted.loc[BEST_SINGLE, "loss"]
+    front = BlendFront(points_table, against, checked.name, whole, on_front)
+    return replace(blends[0], summary=summary, front=front)
 
 
 def _fit(
@@ -224,15 +216,3 @@ def _describe(
         cost = size if pool.costs is None else math.fsum(pool.costs[weights != 0])
         rows.append({"members": size, "cost": float(cost), "loss": score})
     return blends, pd.DataFrame(rows)
-
-
-def _make_front(
-    pool: Pool, blender: Blender, blends: list[Blend], table: pd.DataFrame
-) -> BlendFront:
-    """The table's blends that no cheaper one matches. Its first row is the best single model."""
-    whole = table["loss"].iloc[0]
-    kept = front(np.column_stack([table["cost"], blender.metric.sign * table["loss"]]))
-    table = table.iloc[kept].drop_duplicates("cost")
-    models = [blends[row] for row in table.index]
-    against = "members" if pool.costs is None else "cost"
-    return BlendFront(table.reset_index(drop=True), against, blender.metric.name, whole, models)

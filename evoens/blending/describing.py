@@ -1,14 +1,12 @@
 """A blend in words. Each function takes the plain values that a saved blend holds."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-Content: TypeAlias = dict[str, Any]
-
-_CAPTION = "score and gain are cross-validated; fitted_score is on the rows that chose the weights."
+from evoens.blending.saving import Content
 
 
 def in_one_line(content: Content) -> str:
@@ -39,26 +37,23 @@ def in_full(content: Content, summary: pd.DataFrame | None) -> str:
         table = pd.DataFrame(by_class, index=content["classes"]).rename_axis(columns="Class")
         lines += [table.to_string(float_format="{:.4g}".format)]
     lines += ["To apply", *(f"  {step}" for step in how_to_apply(content))]
-    if summary is not None:
-        lines += [
-            "",
-            summary.to_string(float_format="{:.5g}".format, na_rep="-"),
-            "",
-            _CAPTION,
-        ]
-    return "\n".join(lines)
+    return "\n".join(lines + summary_lines(summary, "weights"))
+
+
+def summary_lines(summary: pd.DataFrame | None, chosen: str) -> list[str]:
+    if summary is None:
+        return []
+    caption = (
+        f"score and gain are cross-validated; fitted_score is on the rows that chose the {chosen}."
+    )
+    return ["", summary.to_string(float_format="{:.5g}".format, na_rep="-"), "", caption]
 
 
 def how_to_apply(content: Content) -> Iterator[str]:
     """The steps from the models' predictions for a row to the blend's."""
-    classes, threshold = content["classes"], content["threshold"]
+    classes = content["classes"]
     readings = [content["scores"].get(name) for name, _ in _heaviest_first(content)]
-    if any(isinstance(reading, dict) for reading in readings):
-        link = "sigmoid" if len(classes) == 2 else "softmax"
-        yield f"A model's scores give its probabilities as {link}((score - centre) / spread)."
-    if "ranks" in readings:
-        scaled = "" if len(classes) == 2 else ", scaled to sum to 1 over the classes"
-        yield f"A model's ranks give its probabilities as (rank from 1 - 0.5) / rows{scaled}."
+    yield from how_to_read_scores(readings, classes)
     if classes is None:
         offset = "offset + " if content["form"] == "stack" else ""
         yield f"prediction = {offset}sum over models of weight * value"
@@ -67,6 +62,20 @@ def how_to_apply(content: Content) -> Iterator[str]:
     else:
         yield "score of a class = offset + sum over models of weight * ln(probability + floor)"
         yield "probabilities = softmax of the classes' scores"
+    yield from how_to_decide(content)
+
+
+def how_to_read_scores(readings: list[Any], classes: list[Any]) -> Iterator[str]:
+    if any(isinstance(reading, dict) for reading in readings):
+        link = "sigmoid" if len(classes) == 2 else "softmax"
+        yield f"A model's scores give its probabilities as {link}((score - centre) / spread)."
+    if "ranks" in readings:
+        scaled = "" if len(classes) == 2 else ", scaled to sum to 1 over the classes"
+        yield f"A model's ranks give its probabilities as (rank from 1 - 0.5) / rows{scaled}."
+
+
+def how_to_decide(content: Content) -> Iterator[str]:
+    classes, threshold = content["classes"], content["threshold"]
     if isinstance(threshold, list):
         yield "label = the class with the highest probability / threshold"
     elif threshold is not None:

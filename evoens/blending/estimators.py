@@ -1,4 +1,4 @@
-"""A blend together with its models, as a scikit-learn predictor."""
+"""A blend or a cascade together with its models, as a scikit-learn predictor."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol, Self
@@ -11,24 +11,27 @@ from sklearn.utils import Tags
 
 from evoens._predictions import widen
 from evoens._types import Array, Model, Table, Task
+from evoens.blending.scores import Reading, Scale
 from evoens.models.foreign.fitting import fit_copy, has_been_fitted, is_fixed
 from evoens.models.foreign.input_columns import column_count, column_names
-from evoens.models.foreign.outputs import check_output, model_output
 from evoens.rows import Rows
 
 
 class BlendLike(Protocol):
-    """What these estimators need of a blend."""
+    """What these estimators need of a blend or a cascade."""
 
     @property
     def classes(self) -> Array | None: ...
 
-    @property
-    def scores(self) -> Mapping[Any, object] | None: ...
+    def predict(self, predictions: Any) -> Array: ...
 
-    def predict(self, predictions: Mapping[Any, Any]) -> Array: ...
+    def predict_labels(self, predictions: Any) -> Array: ...
 
-    def predict_labels(self, predictions: Mapping[Any, Any]) -> Array: ...
+    def _check_model(self, name: Any, model: Model) -> None:
+        """Raise now if the model cannot give what was fitted on."""
+
+    def _outputs_of(self, models: Mapping[Any, Model], X: Table) -> Any:
+        """What `predict` takes for these rows."""
 
 
 class _Blended(BaseEstimator):  # type: ignore[misc]
@@ -77,15 +80,14 @@ class _Blended(BaseEstimator):  # type: ignore[misc]
         for name, model in self._models.items():
             if not has_been_fitted(model):
                 raise NotFittedError(f"model {name!r} ({type(model).__name__}) is not fitted")
-            check_output(name, model, self.blend.classes, name in (self.blend.scores or ()))
+            self.blend._check_model(name, model)
         return self
 
-    def _outputs(self, X: Table) -> dict[Any, Array]:
-        classes, scores = self.blend.classes, self.blend.scores or ()
-        return {
-            name: model_output(name, model, X, classes, name in scores)
-            for name, model in self._models.items()
-        }
+    def _outputs(self, X: Table) -> Any:
+        return self.blend._outputs_of(self._models, X)
+
+    def _held_models(self) -> list[Model]:
+        return list(self.models.values())
 
 
 class BlendedRegressor(RegressorMixin, _Blended):  # type: ignore[misc]
@@ -96,7 +98,7 @@ class BlendedRegressor(RegressorMixin, _Blended):  # type: ignore[misc]
 
 
 class BlendedClassifier(ClassifierMixin, _Blended):  # type: ignore[misc]
-    """What `Blend.to_estimator` gives for classes. `predict` follows the blend's thresholds."""
+    """What `to_estimator` gives for classes. `predict` follows the thresholds."""
 
     @property
     def classes_(self) -> Array:
@@ -110,6 +112,31 @@ class BlendedClassifier(ClassifierMixin, _Blended):  # type: ignore[misc]
         blended = self.blend.predict(self._outputs(X))
         probabilities = widen(blended) if blended.ndim == 1 else blended
         return probabilities[:, np.argsort(np.asarray(self.blend.classes))]
+
+
+def pick_models(
+    models: Mapping[Any, Model], needed: list[Any], scores: Mapping[Any, Reading]
+) -> dict[Any, Model]:
+    """The user's models of these names, if each can give the scores that were fitted on."""
+    if not isinstance(models, Mapping):
+        raise TypeError(f"models must be a dict of models by name, got {type(models).__name__}")
+    by_text = {str(name): model for name, model in models.items()}
+    if absent := [name for name in needed if str(name) not in by_text]:
+        raise ValueError(f"this needs the models {absent}, and got {list(models)!r:.200}")
+    for name in needed:
+        reading = scores.get(name)
+        if reading == "ranks":
+            raise ValueError(
+                f"the blend was fitted on the ranks of {name!r}, which no model can give for "
+                "one row; blend its scores instead"
+            )
+        is_unsigned = isinstance(reading, Scale) and not reading.signed
+        if is_unsigned and hasattr(by_text[str(name)], "predict"):
+            raise ValueError(
+                f"what the fit was given for {name!r} was neither probabilities nor like a "
+                "decision_function; give a function of X that returns the same"
+            )
+    return {name: by_text[str(name)] for name in needed}
 
 
 def as_estimator(

@@ -27,6 +27,7 @@ Form: TypeAlias = Literal["mean", "stack"]
 Combiner: TypeAlias = Array | Stack  # the weights of a mean, or a stack
 
 BLEND = "blend"
+BLEND_EVALUATIONS = 100
 CHOICE_FOLDS = 5
 CHOICE_ROWS = 3_000  # enough to measure how much a fit flatters itself
 

@@ -1,7 +1,6 @@
 """A blend's weights, and how they are applied, saved and read back."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -16,15 +15,19 @@ from evoens._indexes import check_same_index
 from evoens._options import options_of
 from evoens._predictions import read_each_model
 from evoens._types import Array, Model, Table, Task
-from evoens.blending import describing
-from evoens.blending.estimators import as_estimator
+from evoens.blending import describing, saving
+from evoens.blending.estimators import as_estimator, pick_models
 from evoens.blending.forms import Form, predict
-from evoens.blending.scores import Reading, Scale
+from evoens.blending.saving import Content, numbers, plain, read_scale, read_threshold
+from evoens.blending.scores import Reading
 from evoens.blending.tables import select_models, with_probabilities
-from evoens.blending.thresholds import Thresholds, decide
+from evoens.blending.thresholds import Thresholds, decide, positive_column
 from evoens.fronts.trade_off import TradeOff
+from evoens.measures import Metric
 from evoens.models import Stack
+from evoens.models.foreign.outputs import check_output, model_output
 from evoens.pool import Pool
+from evoens.strategies.dominance import front
 
 
 class BlendFront(TradeOff):
@@ -32,6 +35,15 @@ class BlendFront(TradeOff):
 
     models_label = "blends"
     whole_label = "best single model"
+
+
+def best_for_their_cost(
+    table: pd.DataFrame, models: Sequence[Model], metric: Metric
+) -> tuple[pd.DataFrame, list[Model]]:
+    """The rows that no cheaper one matches, and the models that the table's index gives them."""
+    kept = front(np.column_stack([table["cost"], metric.sign * table["loss"]]))
+    table = table.iloc[kept].drop_duplicates("cost")
+    return table.reset_index(drop=True), [models[row] for row in table.index]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,7 +155,7 @@ class Blend:
         """
         if self.classes is None:
             raise ValueError("a blend for regression has no labels; use predict")
-        positive = 1 if self.positive is None else self.classes.tolist().index(self.positive)
+        positive = positive_column(self.positive, self.classes)
         return np.asarray(self.classes[decide(self.predict(predictions), self.threshold, positive)])
 
     def to_estimator(self, models: Mapping[Any, Model]) -> Model:
@@ -172,27 +184,8 @@ class Blend:
         >>> found.to_estimator({"line": line, "own": lambda X: [4.0] * len(X)}).predict([[3]])
         array([5.])
         """
-        if not isinstance(models, Mapping):
-            raise TypeError(f"models must be a dict of models by name, got {type(models).__name__}")
-        by_text = {str(name): model for name, model in models.items()}
-        kept = self.weights.index[self.weights != 0]
-        if absent := [name for name in kept if str(name) not in by_text]:
-            raise ValueError(f"the blend needs the models {absent}, and got {list(models)!r:.200}")
-        for name in kept:
-            reading = (self.scores or {}).get(name)
-            if reading == "ranks":
-                raise ValueError(
-                    f"the blend was fitted on the ranks of {name!r}, which no model can give for "
-                    "one row; blend its scores instead"
-                )
-            is_unsigned = isinstance(reading, Scale) and not reading.signed
-            if is_unsigned and hasattr(by_text[str(name)], "predict"):
-                raise ValueError(
-                    f"what the blend was given for {name!r} was neither probabilities nor like a "
-                    "decision_function; give a function of X that returns the same"
-                )
-        bare = replace(self, summary=None, front=None)
-        return as_estimator(bare, {name: by_text[str(name)] for name in kept})
+        kept = pick_models(models, self._used, self.scores or {})
+        return as_estimator(replace(self, summary=None, front=None), kept)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the blend as JSON, with a description of how to apply it.
@@ -202,7 +195,7 @@ class Blend:
         path : str or path
             The file. One that exists is replaced only once the new one is whole.
         """
-        write_files({Path(path): as_json(self)})
+        write_files({Path(path): self._as_json()})
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -218,48 +211,44 @@ class Blend:
         Blend
             It predicts as the saved one did, and has no summary or front.
         """
-        try:
-            return cls(**_fields(json.loads(Path(path).read_bytes())))
-        except (KeyError, TypeError, ValueError, RecursionError) as error:
-            reason = f"it has no {error}" if isinstance(error, KeyError) else error
-            raise ValueError(f"{path} does not hold a blend's weights as JSON: {reason}") from None
+        return cls(**saving.read_fields(path, _fields, "a blend's weights"))
+
+    @property
+    def _used(self) -> list[Any]:
+        return list(self.weights.index[self.weights != 0])
+
+    def _as_json(self) -> bytes:
+        content = _content(self)
+        content["how_to_apply"] = list(describing.how_to_apply(content))
+        if self.form == "stack" or self.scores:  # so that 0.2 refuses it, and applies no plain mean
+            content["positive_class"] = content.pop("positive")
+        return saving.as_json(content)
+
+    def _check_model(self, name: Any, model: Model) -> None:
+        check_output(name, model, self.classes, name in (self.scores or ()))
+
+    def _outputs_of(self, models: Mapping[Any, Model], X: Table) -> dict[Any, Array]:
+        return {
+            name: model_output(name, model, X, self.classes, name in (self.scores or ()))
+            for name, model in models.items()
+        }
 
 
-def as_json(found: Blend) -> bytes:
-    """The file that `Blend.save` writes."""
-    content = _content(found)
-    content["how_to_apply"] = list(describing.how_to_apply(content))
-    if found.form == "stack" or found.scores:  # so that 0.2 refuses it, and applies no plain mean
-        content["positive_class"] = content.pop("positive")
-    return (json.dumps(content, indent=2, ensure_ascii=False) + "\n").encode()
-
-
-def _content(found: Blend) -> describing.Content:
-    numbers = "classes", "threshold", "positive", "offsets", "floors"
+def _content(found: Blend) -> Content:
+    keys = "classes", "threshold", "positive", "offsets", "floors"
     return {
         "metric": found.metric,
         "form": found.form,
         "weights": {str(name): weight for name, weight in found.weights.items()},
-        **{key: np.asarray(getattr(found, key)).tolist() for key in numbers},
-        "scores": {
-            str(name): reading._asdict() if isinstance(reading, Scale) else reading
-            for name, reading in (found.scores or {}).items()
-        },
+        **{key: plain(getattr(found, key)) for key in keys},
+        "scores": {str(name): plain(reading) for name, reading in (found.scores or {}).items()},
     }
 
 
-def _fields(content: describing.Content) -> dict[str, Any]:
+def _fields(content: Content) -> dict[str, Any]:
     """The checked fields of a saved blend. A file that names no form holds a mean."""
     weights = pd.Series(dict(content["weights"]), name="weight", dtype=float)
     classes = None if content["classes"] is None else np.array(list(content["classes"]))
-
-    def numbers(key: str, values: Any, count: int, above: float = -np.inf) -> Array:
-        array = np.array(values, dtype=float, ndmin=1)
-        if array.shape != (count,) or not (np.isfinite(array) & (array > above)).all():
-            bound = f" above {above:g}" * (above > -np.inf)
-            raise ValueError(f"{key} must hold {count} finite number{'s' * (count > 1)}{bound}")
-        return array
-
     n_outputs = 1 if classes is None else len(classes)
     fields = {"weights": weights, "metric": str(content["metric"]), "classes": classes}
     check_name("form", form := content.get("form", "mean"), ("mean", "stack"))
@@ -270,16 +259,8 @@ def _fields(content: describing.Content) -> dict[str, Any]:
         fields["offsets"] = numbers("offsets", content["offsets"], n_outputs)
         if classes is not None:
             fields["floors"] = numbers("floors", content["floors"], n_outputs, above=0)
-    if isinstance(threshold := content["threshold"], list):
-        fields["threshold"] = numbers("threshold", threshold, n_outputs, above=0)
-    elif threshold is not None:
-        fields["threshold"] = float(threshold)
-
-    def scale(centre: Any, spread: Any, signed: Any) -> Scale:
-        checked = numbers("centre", centre, 1).item(), numbers("spread", spread, 1, 0).item()
-        return Scale(*checked, bool(signed))
-
+    fields["threshold"] = read_threshold(content["threshold"], n_outputs)
     given = dict(content.get("scores", {}))
-    scores = {name: own if own == "ranks" else scale(**own) for name, own in given.items()}
+    scores = {name: own if own == "ranks" else read_scale(**own) for name, own in given.items()}
     positive = content["positive_class" if "positive_class" in content else "positive"]
     return fields | {"positive": positive, "scores": scores or None}

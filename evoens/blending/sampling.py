@@ -7,6 +7,7 @@ import numpy as np
 from evoens._types import Array
 from evoens.pool import Pool, effective_rows
 
+ROWS_OF_A_FOLD = 20_000  # more hardly move a summary
 ENOUGH_OF_A_CLASS = 1_000
 _LARGE = 2**23  # entries of a copy that is worth halving
 
@@ -37,12 +38,18 @@ def take(pool: Pool, rows: Array, models: Array) -> Pool:
     return taken
 
 
-def sample_rows(pool: Pool, rows: Array, enough: int, rng: np.random.Generator) -> Array:
+def sample_rows(
+    pool: Pool,
+    rows: Array,
+    enough: int,
+    rng: np.random.Generator,
+    of_a_class: int = ENOUGH_OF_A_CLASS,
+) -> Array:
     """About `enough` of the rows; more if a class is rare or the rows' weights are uneven."""
     share = enough / len(rows)
     if pool.classes is not None:
         counts = np.bincount(pool.targets[rows])
-        share = max(share, ENOUGH_OF_A_CLASS / counts[counts > 0].min())
+        share = max(share, of_a_class / counts[counts > 0].min())
     if pool.sample_weight is not None:
         share *= pool.n_rows / effective_rows(pool)
     return rows if share >= 1 else rows[rng.random(len(rows)) < share]

@@ -94,21 +94,29 @@ def with_probabilities(
 def select_models(predictions: Any, weights: pd.Series, classes: Array | None) -> dict[str, Any]:
     """The predictions of just the models that have a weight, in the order of the weights."""
     kept = [str(name) for name in weights.index[weights != 0]]
-    if isinstance(predictions, Mapping):
-        given = list(predictions)
-        found = {str(name): own for name, own in predictions.items()}
-    elif hasattr(predictions, "columns"):
-        given = list(predictions.columns)
-        found = {name: _model_in_table(predictions, name, classes) for name in kept}
-    else:
-        models = _by_model(np.asarray(predictions), len(weights))
-        return dict(zip(kept, (models[i] for i in np.flatnonzero(weights)), strict=True))
-    if absent := [name for name in kept if found.get(name) is None]:
+    found = find_models(predictions, list(map(str, weights.index)), kept, classes)
+    if absent := [name for name in kept if name not in found]:
+        given = list(getattr(predictions, "columns", predictions))
         raise ValueError(
             f"the blend needs the predictions of {', '.join(map(repr, absent))}, and was given "
             f"{given!r:.200}"
         )
-    return {name: found[name] for name in kept}
+    return found
+
+
+def find_models(
+    predictions: Any, every_name: list[Any], wanted: list[Any], classes: Array | None
+) -> dict[Any, Any]:
+    """What there is of the wanted models, matched as text. An array must hold every model."""
+    if isinstance(predictions, Mapping):
+        by_text = {str(name): own for name, own in predictions.items()}
+        found = {name: by_text.get(str(name)) for name in wanted}
+    elif hasattr(predictions, "columns"):
+        found = {name: _model_in_table(predictions, str(name), classes) for name in wanted}
+    else:
+        models = _by_model(np.asarray(predictions), len(every_name))
+        found = {name: models[every_name.index(name)] for name in wanted}
+    return {name: own for name, own in found.items() if own is not None}
 
 
 def _model_in_table(table: Any, name: str, classes: Array | None) -> Array | None:

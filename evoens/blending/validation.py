@@ -6,8 +6,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from evoens._checks import check_count
 from evoens._types import Array
 from evoens._warning import warn
+from evoens.measures import Metric
 from evoens.pool import Pool
 from evoens.rows.holding_out import deal_folds
 
@@ -23,6 +25,11 @@ class FoldScores(NamedTuple):
     table: pd.DataFrame
     shares: Array  # of the rows' weight, in each of those folds
     refusal: str  # what the metric said of a fold that it could not score
+
+
+def check_folds(folds: int) -> None:
+    if check_count("folds", folds, least=0) == 1:
+        raise ValueError("folds must be at least 2, or 0 for no cross-validation")
 
 
 def assign_folds(pool: Pool, groups: Array | None, n_folds: int, rng: np.random.Generator) -> Array:
@@ -46,14 +53,33 @@ def score_folds(pool: Pool, score_fold: ScoreFold, folds: Array) -> FoldScores:
     return FoldScores(pd.DataFrame(scores), np.divide(fold_weights, sum(fold_weights)), refusal)
 
 
-def cross_validate(pool: Pool, score_fold: ScoreFold, folds: Array, sign: float) -> pd.DataFrame:
+def summarise(
+    pool: Pool,
+    groups: Array | None,
+    score_fold: ScoreFold,
+    n_folds: int,
+    rng: np.random.Generator,
+    metric: Metric,
+    fitted: pd.DataFrame,
+) -> pd.DataFrame:
+    """The table that users see. `fitted` has each way's "loss", "members" and perhaps "cost"."""
+    summary = pd.DataFrame()
+    if n_folds:
+        folds = assign_folds(pool, groups, n_folds, rng)
+        summary = _cross_validate(pool, score_fold, folds, metric.sign)
+    summary = summary.reindex(index=fitted.index, columns=["score", "gain", "gain_error"])
+    summary["fitted_score"], summary["models"] = fitted["loss"], fitted["members"]
+    return summary.join(fitted.filter(["cost"])).rename_axis(columns=metric.name)
+
+
+def _cross_validate(pool: Pool, score_fold: ScoreFold, folds: Array, sign: float) -> pd.DataFrame:
     """Each way's mean `score`, its `gain` on the best single model, and that's `gain_error`.
 
     `sign` is the metric's. Folds that cannot be scored are left out, with a warning.
     """
     table, shares, refusal = score_folds(pool, score_fold, folds)
     if table.empty:
-        warn(f"there are too few rows or groups of each class to cross-validate the blend{refusal}")
+        warn(f"there are too few rows or groups of each class to cross-validate{refusal}")
         return pd.DataFrame()
     if refusal:
         warn(f"the summary rests on only {len(table)} of the folds{refusal}")

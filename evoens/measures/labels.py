@@ -116,14 +116,14 @@ class LabelMeasure:
         threshold: Threshold,
         sign: float,
     ) -> None:
-        self._of_labels, self._positive = of_labels, positive
+        self.of_labels, self._positive = of_labels, positive
         self._threshold, self._sign = threshold, sign
 
     def __call__(self, prediction: Array) -> float:
         if prediction.ndim == 2:
-            return self._of_labels(most_probable(prediction))
+            return self.of_labels(most_probable(prediction))
         if self._threshold is None:
-            return self._of_labels((prediction > 0.5 + ROUNDING).view(np.uint8))
+            return self.of_labels((prediction > 0.5 + ROUNDING).view(np.uint8))
         threshold = (
             self.best_threshold(prediction) if self._threshold == "best" else self._threshold
         )
@@ -141,7 +141,7 @@ class LabelMeasure:
 
     def _at(self, scores: Array, threshold: float) -> float:
         called = scores > threshold + ROUNDING
-        return self._of_labels((called if self._positive == 1 else ~called).view(np.uint8))
+        return self.of_labels((called if self._positive == 1 else ~called).view(np.uint8))
 
     def _sweep(self, scores: Array) -> tuple[Array, Array]:
         """Thresholds, and the metric's value at each."""

@@ -50,8 +50,8 @@ def can_start_afresh(model: Model) -> bool:
     model = unwrap_frozen(model)
     if not (hasattr(model, "fit") and hasattr(model, "get_params")):
         return False
-    if isinstance(members := getattr(model, "models", None), dict):  # a blend's
-        return all(can_start_afresh(each) and not is_fixed(each) for each in members.values())
+    if hasattr(model, "_held_models"):  # ours declare those that their parameters hide
+        return all(can_start_afresh(each) and not is_fixed(each) for each in model._held_models())
     parts = model.get_params().values()
     return not any(isinstance(part, FrozenEstimator) and hasattr(part, "predict") for part in parts)
 

@@ -56,7 +56,7 @@ def _method(
     if method is None:
         raise TypeError(
             f"model {name!r} ({type(model).__name__}) has no {wanted}; give a function of X that "
-            "returns what the blend was fitted on"
+            "returns the same as in the fit"
         )
     if classes is None and "regression" not in tasks_of(split_pipeline(model)[1]):
         raise TypeError(f"model {name!r} is a classifier, and the blend is for regression")

@@ -1,6 +1,5 @@
 """Pools of named, different estimators, and the time that each takes to predict."""
 
-import timeit
 import warnings
 from collections.abc import Callable, Mapping
 from numbers import Real
@@ -18,6 +17,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import get_tags
 
 from evoens._types import Array, Model, Table, Task
+from evoens.models.foreign.timing import time_per_row
 from evoens.rows.tables import take_rows
 from evoens.studies.sources.encoding import Encoder, median_imputer, steps_for
 from evoens.studies.sources.pools import LEARNERS, Fitted, make_estimator, seeded
@@ -25,7 +25,6 @@ from evoens.studies.spec.description import MEASURED, PoolSettings, check_keys, 
 from evoens.studies.spec.imports import resolve
 
 _TREES = {"classification": DecisionTreeClassifier, "regression": DecisionTreeRegressor}
-_TIMED_ROWS, _TIMINGS = 1000, 5
 
 
 def check_members(pool: PoolSettings, task: Task) -> PoolSettings:
@@ -112,10 +111,6 @@ def _steps_lacking(member: Model) -> list[Model]:
     return [] if takes_gaps or has_imputer else [median_imputer()]
 
 
-def time_per_row(model: Model, X: Table) -> float:
-    """Microseconds, to three digits: the best of a few predictions of one batch."""
-    batch = take_rows(X, np.arange(_TIMED_ROWS) % len(X))
+def measured_cost(model: Model, X: Table) -> float:
     classifies = getattr(model, "classes_", None) is not None and hasattr(model, "predict_proba")
-    predict = model.predict_proba if classifies else model.predict
-    seconds = min(timeit.repeat(lambda: predict(batch), number=1, repeat=_TIMINGS))
-    return float(f"{1e6 * seconds / _TIMED_ROWS:.3g}")
+    return time_per_row(model.predict_proba if classifies else model.predict, X)

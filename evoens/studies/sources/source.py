@@ -21,7 +21,7 @@ from evoens.pool import Pool
 from evoens.rows.tables import take_rows
 from evoens.studies.sources.combined_rows import combine_evidence, error_products
 from evoens.studies.sources.global_generators import seeded_from
-from evoens.studies.sources.mixed_pools import fit_members, time_per_row
+from evoens.studies.sources.mixed_pools import fit_members, measured_cost
 from evoens.studies.sources.pools import Fitted, fit_pool
 from evoens.studies.sources.splits import class_order, number_targets, rng_for, split_rows
 from evoens.studies.spec.description import MEASURED, PoolSettings, Study
@@ -154,7 +154,7 @@ class Source(ABC):
     def cost_of(self, model: Model, X: Array) -> float | None:
         """What a row costs a method's own model, where costs are not nodes but can be had."""
         is_measured = self.settings.costs == MEASURED
-        return time_per_row(model, X[self.rows["training"]]) if is_measured else None
+        return measured_cost(model, X[self.rows["training"]]) if is_measured else None
 
     def evaluator(
         self, part: str, objectives: tuple[Objective, ...], loss: Metric
@@ -297,5 +297,5 @@ def time_members(study: Study, dataset: Dataset, pool: PoolSettings) -> dict[str
     source = FittedSource(study, dataset, pool.model_copy(update={"size": None}), 0, 0)
     X = take_rows(source.fitted.X, source.rows["training"])
     with source.global_generators("timing"):
-        timings = [time_per_row(model, X) for model in source.fitted.model]
+        timings = [measured_cost(model, X) for model in source.fitted.model]
     return dict(zip(source.names or (), timings, strict=True))

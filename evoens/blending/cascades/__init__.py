@@ -1,0 +1,1 @@
+"""Cascades of models, from tables of their out-of-fold predictions."""

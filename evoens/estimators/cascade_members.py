@@ -1,0 +1,127 @@
+"""A `CascadeClassifier`'s models: their fits, costs, and outputs on rows that are new to them."""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from evoens._checks import check_amounts
+from evoens._indexes import in_member_order
+from evoens._options import option
+from evoens._predictions import check_finite
+from evoens._types import Array, Model, Table
+from evoens.blending.scores import Scale, as_probabilities
+from evoens.estimators.compressed import CompressedClassifier
+from evoens.models.foreign.boosters import probability_function, with_sklearn_methods
+from evoens.models.foreign.fitting import can_start_afresh, fit_copy, has_been_fitted
+from evoens.models.foreign.large_model import tasks_of
+from evoens.models.foreign.outputs import model_output
+from evoens.models.foreign.timing import time_per_row
+from evoens.models.foreign.wrappers import split_pipeline
+from evoens.pool import Pool
+from evoens.problems.cascade_selection import NO_REGRESSION
+from evoens.rows import Rows
+from evoens.rows.holding_out import deal_folds
+from evoens.shrinking.request import NEEDS_A_FITTED_MODEL
+
+FULL = "full"
+AS_LOGITS = Scale(0.0, 1.0, signed=True)
+_FOLDS = 5
+_SMALLER_COPY = 1 / 4  # of the leaves of the default one
+
+
+def is_named(estimators: Any) -> bool:
+    """Whether it is a list of (name, model)."""
+    is_list = isinstance(estimators, list | tuple)
+    return is_list and all(
+        isinstance(each, tuple | list) and len(each) == 2 and isinstance(each[0], str)
+        for each in estimators
+    )
+
+
+def named_models(estimators: Any, reserved: Collection[str]) -> dict[str, Model]:
+    """By name, with the full model last. A lone model is that."""
+    pairs = estimators if is_named(estimators) and estimators else [(FULL, estimators)]
+    names = [name for name, _ in pairs]
+    for name, model in pairs:
+        if "__" in name or name in reserved or names.count(name) > 1:
+            raise ValueError(
+                f"each model needs a name of its own, without '__' and unlike any parameter's, "
+                f"got {name!r}"
+            )
+        if isinstance(model, type) or not (hasattr(model, "predict") or callable(model)):
+            raise TypeError(
+                f"estimators must be a classifier, or a list of (name, classifier), got {model!r:.80}"
+            )
+        if "classification" not in tasks_of(split_pipeline(model)[1]):
+            raise ValueError(f"model {name!r} is a regressor; {NO_REGRESSION}")
+    return dict(pairs)
+
+
+def fit_members(
+    models: dict[str, Model], rows: Rows, held_out: bool, seed: int
+) -> dict[str, Model]:
+    """Those that are fitted stay as they are, if their outputs on new rows can be had."""
+    for name, model in models.items():
+        if held_out and not has_been_fitted(model):
+            raise ValueError(NEEDS_A_FITTED_MODEL)
+        if not held_out and not can_start_afresh(model):
+            raise ValueError(
+                f"model {name!r} cannot be cross-validated, and on the rows that it learnt from it "
+                f"would look too sure; pass other rows, with {option('rows', 'held_out')}"
+            )
+    return {
+        name: model if has_been_fitted(model) else fit_copy(model, rows, seed)
+        for name, model in models.items()
+    }
+
+
+def gives_only_scores(model: Model) -> bool:
+    own = with_sklearn_methods(model)
+    has_probabilities = hasattr(own, "predict_proba") or probability_function(model)
+    return not has_probabilities and hasattr(own, "decision_function")
+
+
+def probabilities_of(name: str, model: Model, X: Table, classes: Array) -> Array:
+    """Of shape (rows, classes). A decision function is read as logits."""
+    output = model_output(name, model, X, classes, as_scores := gives_only_scores(model))
+    check_finite(output, f"model {name!r}")
+    if as_scores:
+        output = as_probabilities(name, output, AS_LOGITS)
+    return np.asarray(Pool(output[None], classes=classes, names=[name]).predictions[0], float)
+
+
+def stand_ins(model: Model, rows: Rows, held_out: bool, seed: int) -> Iterator[tuple[Model, Array]]:
+    """Models like this one, each with the positions of some rows that it has not seen."""
+    if held_out:
+        yield model, np.arange(rows.n_rows)
+        return
+    strata, rng = rows.strata("classification"), np.random.default_rng(seed)
+    folds = deal_folds(strata, rows.groups, _FOLDS, rng)
+    if len(np.unique(folds)) < 2:
+        raise ValueError("one sample or one group is too few to cross-validate the models")
+    for fold in np.unique(folds):
+        yield fit_copy(model, rows.take(folds != fold), seed), np.flatnonzero(folds == fold)
+
+
+def compressed_copies(model: Model, rows: Rows, held_out: bool, seed: int) -> dict[str, Model]:
+    """A small and a larger copy of a fitted model. The labels only name its classes."""
+    settings = {"metric": "fidelity", "rows": "held_out" if held_out else "training"}
+    larger = CompressedClassifier(model, random_state=seed, **settings).fit(*rows)
+    front = larger.front_
+    smaller = min(front, key=lambda copy: abs(copy.n_leaves_ - _SMALLER_COPY * larger.n_leaves_))
+    return {f"{copy.n_leaves_} leaves": copy for copy in (smaller, larger)}
+
+
+def costs_of(given: Any, models: dict[str, Model], X: Table, classes: Array) -> Array:
+    """As given, or else measured, in microseconds a row."""
+    if given is not None:
+        ordered = in_member_order("costs", given, list(models), allow_others=True)
+        return check_amounts("costs", ordered, len(models))
+    timings = []
+    for name, model in models.items():
+        as_scores = gives_only_scores(model)
+        ask = partial(model_output, name, model, classes=classes, as_scores=as_scores)
+        timings.append(time_per_row(ask, X))
+    return np.array(timings)
