@@ -26,7 +26,7 @@ class Evidence(NamedTuple):
 
     scores: Array  # calibrated log-probabilities, of shape (members, classes, rows)
     handicaps: Array
-    row_weights: Array  # with a mean of 1
+    row_weights: Array  # above 0, with a mean of 1
     least_weight: float
 
 
@@ -105,7 +105,7 @@ def expected_losses(
 
 
 @kernel
-def fit_weights(evidence: Evidence, tables: Array, guide: Array, first_fitted: Array) -> None:
+def fit_weights(evidence: Evidence, guide: Array, tables: Array, first_fitted: Array) -> None:
     """Move the keeps and weights towards the least log loss by the guide, in place.
 
     Each table is fitted from its stage `first_fitted` on, a stage at a time, on the rows that
@@ -137,32 +137,28 @@ def _run(
     scores, highest, second, reached = rows
     n_classes, n_rows = scores.shape
     scores.fill(0)
-    highest.fill(0)
-    second.fill(0)
+    for row in range(n_rows):
+        reached[row] = evidence.row_weights[row]
     for stage in range(count_stages(table)):
         member, margin = int(table[stage, MEMBER]), table[stage, MARGIN]
-        margin = np.inf if stage == 0 or margin >= ALWAYS else margin
-        for row in range(n_rows):
-            reached[row] = evidence.row_weights[row] * (highest[row] - second[row] < margin)
-        calls[member] = _mean(reached)
-        own = evidence.scores[member]
+        if stage > 0:
+            margin = np.inf if margin >= ALWAYS else margin
+            for row in range(n_rows):
+                reached[row] = evidence.row_weights[row] * (highest[row] - second[row] < margin)
+        calls[member], own = _mean(reached), evidence.scores[member]
         if stage >= first_fitted:
             usual_weight = 1.0 if stage == 0 else 0.5
             _fit_stage(table[stage], usual_weight, evidence.least_weight, rows, own, guide)
         keep, weight = table[stage, KEEP], table[stage, WEIGHT]
-        for c in range(n_classes):
-            for row in range(n_rows):
-                updated = keep * scores[c, row] + weight * own[c, row]
-                is_unsure = highest[row] - second[row] < margin
-                scores[c, row] = updated if is_unsure else scores[c, row]
         highest.fill(-np.inf)
         second.fill(-np.inf)
         for c in range(n_classes):
             handicap = evidence.handicaps[c]
             for row in range(n_rows):
-                score, best = scores[c, row] - handicap, highest[row]
-                second[row] = max(second[row], min(score, best))
-                highest[row] = max(score, best)
+                updated = keep * scores[c, row] + weight * own[c, row]
+                scores[c, row] = score = updated if reached[row] > 0 else scores[c, row]
+                second[row] = max(second[row], min(score - handicap, highest[row]))
+                highest[row] = max(score - handicap, highest[row])
 
 
 @kernel
@@ -171,9 +167,9 @@ def _fit_stage(
 ) -> None:
     """Two steps of Newton's method on one stage's keep and weight."""
     n_classes = len(own)
-    sample = np.flatnonzero(rows.reached)[: _FITTED_ENTRIES // n_classes + _FITTED_ROWS]
+    sample = _spread_over(rows.reached, _FITTED_ENTRIES // n_classes + _FITTED_ROWS)
     before, added = _columns(rows.scores, sample), _columns(own, sample)
-    wanted, row_weights = _columns(guide, sample), rows.reached[sample]
+    wanted, row_weights = _columns(guide, sample), _columns(rows.reached[None], sample)[0]
     for _ in range(2):
         keep, weight = stage[KEEP], stage[WEIGHT]
         predicted = _softmax(keep, before, weight, added)
@@ -196,6 +192,19 @@ def _fit_stage(
         scale = _LARGEST_STEP / max(abs(step_k), abs(step_w), _LARGEST_STEP)
         stage[KEEP] = min(max(keep - scale * step_k, 0.0), MOST_WEIGHT)
         stage[WEIGHT] = min(max(weight - scale * step_w, least), MOST_WEIGHT)
+
+
+@kernel
+def _spread_over(weights: Array, most: int) -> Array:
+    """Evenly spaced positions among those that have weight, as the rows may be sorted."""
+    positions, count = np.empty(len(weights), dtype=np.int64), 0
+    for row in range(len(weights)):
+        positions[count] = row
+        count += weights[row] > 0
+    kept = min(count, most)
+    for place in range(kept):
+        positions[place] = positions[place * count // kept]
+    return positions[:kept]
 
 
 @kernel

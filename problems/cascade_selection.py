@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from evoens._checks import check_count, check_shares, check_switch
 from evoens._compiled import stream_from
 from evoens._indexes import in_member_order
+from evoens._spacing import evenly_spaced
 from evoens._types import Array
 from evoens.measures.constraints import Constraint, Constraints
 from evoens.measures.evaluator import ObjectiveEvaluator, Outputs
@@ -36,8 +37,10 @@ NO_REGRESSION = (
 _LABELS_IN_GUIDE = 0.15  # chosen on splits that the benchmark leaves out, as was the next
 _THRIFT = 0.3  # a member is drawn in inverse proportion to this power of its cost
 _ENTRIES_AT_ONCE = 2**18
+_FITTED_ROWS = 2_000
+_NEXT_TO_NOTHING = 1e-200  # in place of a row weight of 0, so that the row is still predicted
 _LEAST_RAW_WEIGHT = 0.01
-_SOON_MADE_AGAIN = ("_evidence", "_guide", "_whole")
+_SOON_MADE_AGAIN = ("_evidence", "_fitted_on", "_guide", "_whole")
 
 
 class CascadeSelection(BuiltInProblem, VersionedState):
@@ -91,6 +94,7 @@ class CascadeSelection(BuiltInProblem, VersionedState):
 
     space: Product
     _learns_from_labels = True
+    _precision: type = np.float64  # in which the kernels read the members' scores
 
     def __init__(
         self,
@@ -208,7 +212,7 @@ class CascadeSelection(BuiltInProblem, VersionedState):
             return self._mutation(genomes, rng)
         tables, chances = self._tables(genomes), np.cumsum(self._prices**-_THRIFT)
         first_stale = mutate_tables(tables, self._prices, chances / chances[-1], stream_from(rng))
-        kernels.fit_weights(self._evidence, tables, self._guide, first_stale)
+        kernels.fit_weights(*self._fitted_on, tables, first_stale)
         return self._genomes(tables)
 
     def crossover(
@@ -252,7 +256,7 @@ class CascadeSelection(BuiltInProblem, VersionedState):
             tables[:, 0, WEIGHT] = 1
         starts = np.full(len(tables), first_fitted)
         for _ in range(2):  # they start further off than after a mutation
-            kernels.fit_weights(self._evidence, tables, self._guide, starts)
+            kernels.fit_weights(*self._fitted_on, tables, starts)
         return self._genomes(tables)
 
     def _cheapest_first(self, members: ArrayLike) -> list[int]:
@@ -278,12 +282,22 @@ class CascadeSelection(BuiltInProblem, VersionedState):
     @cached_property
     def _evidence(self) -> kernels.Evidence:
         pool = self.pool
-        scores = np.empty((len(pool), pool.n_classes, pool.n_rows))
+        scores = np.empty((len(pool), pool.n_classes, pool.n_rows), self._precision)
         for member, own in enumerate(scores):
             slope, offsets, floors = self._calibration(member)
             own[:] = (slope * stack_inputs(pool.predictions[member], floors) + offsets).T
-        row_weights, least_weight = pool.n_rows * pool.row_shares, self.space.lower[-1]
-        return kernels.Evidence(scores, self._handicaps, row_weights, least_weight)
+        row_weights = (pool.n_rows * pool.row_shares).clip(min=_NEXT_TO_NOTHING)
+        return kernels.Evidence(scores, self._handicaps, row_weights, self.space.lower[-1])
+
+    @cached_property
+    def _fitted_on(self) -> tuple[kernels.Evidence, Array]:
+        """The evidence and the guide on a sample of the rows, which is enough to fit weights."""
+        weighted = np.flatnonzero(self.pool.row_shares)
+        rows, evidence = weighted[evenly_spaced(len(weighted), _FITTED_ROWS)], self._evidence
+        sample = evidence._replace(
+            scores=evidence.scores.take(rows, axis=2), row_weights=evidence.row_weights[rows]
+        )
+        return sample, self._guide.take(rows, axis=1)
 
     @cached_property
     def _whole(self) -> StackFit:

@@ -54,8 +54,8 @@ def predict_on_demand(
 
     `combine` first sees each member's placeholder, and is run again as real predictions replace
     them. It reads only what it calls, so once all of that is real, so is its answer. Members are
-    asked from the most to the least often called, which is their order in any cascade;
-    those that `usual_calls` says are called on every row are asked together.
+    asked in the order of `usual_calls`, from the highest; those with 1, which every row calls, are
+    asked together.
     """
     members = placeholders[:, None].repeat(n_rows, axis=1)
     is_real = np.zeros(members.shape[:2], dtype=bool)

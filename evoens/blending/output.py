@@ -1,4 +1,4 @@
-"""A blend's predictions for new rows, as a table file."""
+"""A blend's or a cascade's predictions for new rows, as a table file."""
 
 import io
 import re
@@ -11,17 +11,17 @@ import pandas as pd
 from evoens._options import option
 from evoens._prediction_tables import class_columns
 from evoens._types import Array
+from evoens.blending.cascades.results import Cascade
 from evoens.blending.results import Blend
-from evoens.measures import Metric
 
 _FORMULA = re.compile(r"\s*[-+=@].", re.DOTALL)
 _NUMBER = re.compile(r"\s*[-+](\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
-def check_labels(y: Array, metric: Metric | None, out: Path) -> None:
-    """`check_texts` for the labels, if the table of a blend for this metric will show them."""
+def check_labels(y: Array, shows_two: bool, out: Path) -> None:
+    """`check_texts` for the labels, if the table will show them: always, if there are several."""
     labels = sorted(set(y.tolist())) if y.dtype.kind == "U" else []
-    if len(labels) > 2 or (metric and metric.reads_labels):
+    if len(labels) > 2 or shows_two:
         check_texts(labels, out)
 
 
@@ -37,15 +37,35 @@ def check_texts(texts: Iterable[object], out: Path) -> None:
                 )
 
 
-def blended_table(found: Blend, ids: pd.Index, predictions: pd.DataFrame) -> pd.DataFrame:
+def blended_table(found: Blend, predictions: pd.DataFrame) -> pd.DataFrame:
     """The ids and the blended prediction; also the label, with a threshold or several classes."""
-    blended = found.predict(predictions)
-    if blended.ndim == 2 and blended.shape[1] > 2:
-        table = pd.DataFrame(blended, columns=class_columns("prediction", found.classes))
+    table = _table(predictions.index, found.predict(predictions), found.classes)
+    if found.threshold is not None or table.shape[1] > 2:
+        table.insert(table.shape[1], "label", found.predict_labels(predictions), True)
+    return table
+
+
+def cascaded_table(
+    found: Cascade, predictions: pd.DataFrame, confidence: pd.DataFrame | None
+) -> pd.DataFrame:
+    """The ids, the probabilities unless the classes are shortlisted, the label and the cost."""
+    probabilities = None if found._is_shortlisted else found.predict(predictions, confidence)
+    table = _table(predictions.index, probabilities, found.classes)
+    table.insert(table.shape[1], "label", found.predict_labels(predictions, confidence), True)
+    costs = found.called(predictions, confidence).to_numpy() @ found.costs.to_numpy()
+    table.insert(table.shape[1], "cost", costs, True)
+    return table
+
+
+def _table(ids: pd.Index, prediction: Array | None, classes: Array | None) -> pd.DataFrame:
+    if prediction is None:
+        table = pd.DataFrame(index=range(len(ids)))
+    elif prediction.ndim == 2 and prediction.shape[1] > 2:
+        table = pd.DataFrame(prediction, columns=class_columns("prediction", classes))
     else:
-        table = pd.DataFrame({"prediction": blended if blended.ndim == 1 else blended[:, 1]})
-    if found.threshold is not None or table.shape[1] > 1:
-        table["label"] = found.predict_labels(predictions)
+        table = pd.DataFrame(
+            {"prediction": prediction if prediction.ndim == 1 else prediction[:, 1]}
+        )
     table.insert(0, ids.name, ids, allow_duplicates=True)
     return table
 

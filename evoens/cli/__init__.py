@@ -24,7 +24,7 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="evoens",
-        description="Compare ways to shrink an ensemble, compress a model, or blend predictions.",
+        description="Compare ways to shrink an ensemble; compress, blend or cascade models.",
     )
     parser.add_argument("--version", action="version", version=f"evoens {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

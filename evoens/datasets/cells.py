@@ -37,6 +37,7 @@ class Cells:
     row_names: list[str] = field(default_factory=list)  # columns that only name the rows
     target: str | None = None
     predictions: Array | None = None  # made elsewhere; the columns are then no features
+    confidence: Array | None = None  # in each of those, which are then labels
     member_names: list[str] | None = None  # of the models behind the predictions
     costs: Array | None = None  # of those models
     matrix: Table = None  # a libsvm file's features, each in the column that its index says
@@ -90,6 +91,14 @@ class Cells:
             raise ValueError(
                 f"column {unnamed[0]} has no name; if decimal commas split the numbers, quote "
                 f"those, and otherwise name it{advice(', or pass', 'drop', unnamed[0])}"
+            )
+
+    def check_no_labels(self) -> None:
+        """Refuse predicted labels, but for 0 and 1, which serve as probabilities."""
+        if self.confidence is not None and not np.isin(np.asarray(self.predictions), (0, 1)).all():
+            raise ValueError(
+                "its predictions are labels with a confidence, which only a cascade can combine; "
+                "see `evoens cascade`"
             )
 
     def check_no_totals(self) -> None:

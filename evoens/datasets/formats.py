@@ -154,11 +154,15 @@ def read_npz(content: bytes, dialect: Dialect) -> Cells:
         raise ValueError(f"'names' must all differ, and are {some(names)}")
     if costs is not None and costs.dtype.kind not in "iuf":
         raise ValueError(f"'costs' must be numbers, and are {some(costs)}")
+    has_confidence = (
+        predictions.ndim == 2 and np.shape(arrays.get("confidence", ())) == predictions.shape
+    )
     columns = {name: values for name, values in arrays.items() if values.shape == shape}
     return replace(
         Cells.from_frame(pd.DataFrame(columns)),
         target="y",
         predictions=predictions,
+        confidence=arrays["confidence"] if has_confidence else None,
         member_names=None if names is None else names.astype(str).tolist(),
         costs=None if costs is None else check_amounts("'costs'", costs, len(costs)),
         declared={name for name, values in columns.items() if values.dtype.kind in "US"},

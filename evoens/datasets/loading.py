@@ -127,6 +127,8 @@ def load_dataset(
         dropped = {find("drop", column, cells.columns) for column in listed(drop)}
         if cells.predictions is not None and "y" not in cells.columns and target is None:
             raise ValueError("needs the arrays 'predictions' and a flat 'y', and has no 'y'")
+        if task == "classification":
+            cells.check_no_labels()
         dataset = _assemble(name, cells, task, roles, dropped)
         if positive is not None and (labels := listed(positive)):
             dataset = one_against_rest(dataset, labels)

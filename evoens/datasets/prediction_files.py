@@ -1,7 +1,7 @@
 """One file of models' predictions, of true values or of costs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -22,6 +22,8 @@ from evoens.datasets.loading import about, read_cells
 _ROWS = r"(oof|train|val|valid|test|sub|submission|preds?|predictions?)"
 _NOT_THE_MODEL = re.compile(rf"^({_ROWS}([-_. ]|$))+|([-_. ]{_ROWS})+$", re.IGNORECASE)
 
+CONFIDENCE = "_confidence"  # after a model's name, it heads the confidence in its labels
+
 
 def name_and_path(argument: str) -> tuple[str, Path]:
     """What NAME=FILE says; or for a bare file, the model that its name or its folder suggests."""
@@ -34,12 +36,17 @@ def name_and_path(argument: str) -> tuple[str, Path]:
 
 @dataclass
 class PredictionFile:
-    """One file as read, and the model that it is for if it holds just one."""
+    """One file as read, and the model that it is for if it holds just one.
+
+    Only a cascade takes labels with a confidence, and only its new rows may have gaps.
+    """
 
     model: str
     path: Path
     cells: Cells
     drop: Sequence[str]
+    may_have_labels: bool = False
+    may_have_gaps: bool = False
 
     @classmethod
     def read(
@@ -47,6 +54,8 @@ class PredictionFile:
         argument: str,
         drop: Sequence[str] = (),
         categorical: Sequence[str] = (),
+        may_have_labels: bool = False,
+        may_have_gaps: bool = False,
         **options: Any,
     ) -> Self:
         """Read FILE or NAME=FILE. The columns in `drop` and `categorical` need not be in it."""
@@ -56,7 +65,7 @@ class PredictionFile:
         cells = read_cells(path, Dialect(**options))
         declared = {name.casefold() for name in categorical}
         cells.declared |= {column for column in cells.columns if column.casefold() in declared}
-        return cls(model, path, cells, drop)
+        return cls(model, path, cells, drop, may_have_labels, may_have_gaps)
 
     def find(self, role: str, name: str) -> str:
         with about(self.path):
@@ -88,6 +97,12 @@ class PredictionFile:
         dropped = {name.casefold() for name in self.drop}
         members = zip(self.member_names, predictions, strict=True)
         kept = {name: own for name, own in members if name.casefold() not in dropped}
+        if self.may_have_labels and self.cells.confidence is not None:
+            members = zip(self.member_names, self.cells.confidence, strict=True)
+            return kept | {name + CONFIDENCE: own for name, own in members if name in kept}
+        with about(self.path):
+            if classes is not None:
+                self.cells.check_no_labels()
         if predictions.ndim == 2:
             return kept
         if classes is None or predictions.shape[2:] != classes.shape:
@@ -124,15 +139,57 @@ class PredictionFile:
                     + advice("; leave it out with", "drop", column)
                     + advice(", or if it is the id, pass", "id", column)
                 )
-            if (holes := np.isnan(values)).any():
+            if (holes := np.isnan(values)).any() and not self.may_have_gaps:
                 self.cells.refuse(column, holes, f"the {what} is missing ({holes.sum():,} in all)")
         return values
 
     def prediction(self, columns: list[str]) -> Array:
         """A lone column; or of two classes' columns, the second's probability or its log odds."""
         *first, second = map(self.numbers, columns)
-        are_logits = first and not all(map(are_probabilities_of_classes, (first[0], second)))
+        if not first or not (is_given := ~np.isnan(first[0] + second)).any():
+            return second
+        are_logits = not all(
+            are_probabilities_of_classes(own[is_given]) for own in (*first, second)
+        )
         return second - first[0] if are_logits else second
+
+    def models(
+        self,
+        columns: list[str],
+        classes: Array | None,
+        may_be_one: bool,
+        wanted: Collection[str] | None = None,
+    ) -> dict[str, Array]:
+        """What the columns hold, or just the `wanted`, by the names that a table gives them."""
+        pairs = self._label_columns(columns, may_be_one) if self.may_have_labels else {}
+        others = [column for column in columns if not any(column in own for own in pairs.values())]
+        found = {
+            name: self.prediction(own)
+            for name, own in self._model_names(others, classes, may_be_one and not pairs).items()
+            if wanted is None or name in wanted
+        }
+        for name, (labels, confidence) in pairs.items():
+            if wanted is None or name in wanted:
+                found[name] = self.cells.as_read(labels)
+                found[name + CONFIDENCE] = self.numbers(confidence, "confidence")
+                if not self.may_have_gaps:
+                    with about(self.path):
+                        self.cells.check_complete(labels, found[name], "label")
+        return found
+
+    def _label_columns(self, columns: list[str], may_be_one: bool) -> dict[str, tuple[str, str]]:
+        """The columns of labels and of confidence, for each model that has both."""
+        by_name = {column.casefold(): column for column in columns}
+        if may_be_one and len(columns) == 2:
+            for labels, confidence in columns, columns[::-1]:
+                if f"_{confidence.casefold()}".endswith(CONFIDENCE):
+                    is_named = confidence.casefold() == labels.casefold() + CONFIDENCE
+                    return {labels if is_named else self.model: (labels, confidence)}
+        return {
+            column: (column, by_name[name + CONFIDENCE])
+            for name, column in by_name.items()
+            if name + CONFIDENCE in by_name
+        }
 
     def other_columns(self, used: list[str | None]) -> list[str]:
         """The columns that are not `used`, dropped or row names."""
@@ -144,7 +201,7 @@ class PredictionFile:
             self.cells.check_named(others)
         return others
 
-    def model_names(
+    def _model_names(
         self, columns: list[str], classes: Array | None, may_be_one: bool
     ) -> dict[str, list[str]]:
         """The columns by the names that a `Pool` takes. Two classes' columns share one name.

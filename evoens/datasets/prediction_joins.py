@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import take
 
 from evoens._options import option
 from evoens._prediction_tables import class_columns
@@ -12,7 +13,7 @@ from evoens._types import Array, Task
 from evoens.datasets.cells import Cells, find
 from evoens.datasets.dialect import some
 from evoens.datasets.loading import about
-from evoens.datasets.prediction_files import PredictionFile
+from evoens.datasets.prediction_files import CONFIDENCE, PredictionFile
 from evoens.rows import Rows
 
 
@@ -59,8 +60,7 @@ def join_with_truth(
             columns = file.other_columns([id_name])
         if not columns:
             raise ValueError(f"{file.path} has no column of predictions")
-        names = file.model_names(columns, classes, may_be_one=len(files) > 1)
-        return {name: file.prediction(own) for name, own in names.items()}
+        return file.models(columns, classes, may_be_one=len(files) > 1)
 
     table = _join(truth, files, id_name, models_in)
     costs = {name: cost for file in files for name, cost in file.costs.items()}
@@ -81,21 +81,28 @@ def join_new_rows(
     """These models' predictions, in the order of the `new_ids`. Other columns are not read."""
     id_name = id_name or _find_id_of_new_rows(files)
     needed = {name for model in models for name in (model, *class_columns(model, classes))}
+    needed |= {model + CONFIDENCE for model in models if files[0].may_have_labels}
 
     def models_in(file: PredictionFile) -> dict[str, Array]:
         if file.cells.predictions is not None:
             return {name: own for name, own in file.npz_models(classes).items() if name in needed}
-        names = file.model_names(file.other_columns([id_name]), classes, file.model in models)
-        return {name: file.prediction(own) for name, own in names.items() if name in needed}
+        return file.models(file.other_columns([id_name]), classes, file.model in models, needed)
 
     table = _join(files[0], files, id_name, models_in)
-    for model in models:
+    for model in models[:1] if files[0].may_have_gaps else models:  # no row may reach the others
         if set(table).isdisjoint([model, *class_columns(model, classes)]):
             raise ValueError(
                 f"{option('test')} has no predictions of {model!r}: no column has that name, and "
                 f"no file holds that model alone; name its file as {model}=FILE"
             )
     return table
+
+
+def split_off_confidence(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The predictions, and the confidence of the models that give labels, if any do."""
+    models = {name + CONFIDENCE: name for name in table if name + CONFIDENCE in table}
+    confidence = table[list(models)].rename(columns=models) if models else None
+    return table.drop(columns=list(models)), confidence
 
 
 def check_drop(drop: Iterable[str], files: list[PredictionFile]) -> None:
@@ -115,19 +122,19 @@ def _join(
     table: dict[str, Array] = {}
     wanted = None if id_name is None else reference.ids(id_name)
     for file in files:
-        order = slice(None) if wanted is None else _match_ids(file, reference, wanted)
+        order = None if wanted is None else _match_ids(file, reference, wanted)
         for name, values in models_in(file).items():
             if name in table:
                 raise ValueError(f"two files hold a model called {name!r}; use NAME=FILE")
-            table[name] = values[order]
+            table[name] = values if order is None else take(values, order, allow_fill=True)
     return pd.DataFrame(table)
 
 
 def _match_ids(file: PredictionFile, reference: PredictionFile, wanted: pd.Index) -> Array:
-    """Which of the file's rows has each of the reference's ids."""
+    """Which of the file's rows has each of the reference's ids; -1 for a gap."""
     ids = file.ids(wanted.name)
     order: Array = ids.get_indexer(wanted)
-    absent, extra = wanted[order < 0], ids[~ids.isin(wanted)]
+    absent, extra = wanted[(order < 0) & (not file.may_have_gaps)], ids[~ids.isin(wanted)]
     faults = [f"lacks {len(absent):,} of its ids ({some(absent, 3)})"] * (len(absent) > 0)
     faults += [f"has {len(extra):,} extra ids ({some(extra, 3)})"] * (len(extra) > 0)
     if faults:

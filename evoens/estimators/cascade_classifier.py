@@ -145,8 +145,7 @@ class CascadeClassifier(Classifier):
             With a column for every model in ``cascade_.costs``, and a DataFrame's own index.
         """
         rows = self._checked(X)
-        called = self.cascade_.called(self._predictor._outputs(rows))
-        return called.set_axis(X.index) if isinstance(X, pd.DataFrame) else called
+        return self.cascade_.called(self._predictor._outputs(rows))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters, as for any scikit-learn estimator.
@@ -216,7 +215,7 @@ class CascadeClassifier(Classifier):
         validate_data(self, X, skip_check_array=True)
         return CascadeRequest(
             models,
-            Rows.checked(X, y, sample_weight, groups, self._task),
+            Rows.checked(X, y, sample_weight, groups, "classification"),
             self.rows == "held_out",
             self.costs,
             metric,
@@ -250,5 +249,6 @@ class CascadeClassifier(Classifier):
         inner = [get_tags(own).input_tags for own in models if isinstance(own, BaseEstimator)]
         tags.input_tags.allow_nan = all(own.allow_nan for own in inner)
         tags.input_tags.sparse = all(own.sparse for own in inner)
+        tags.no_validation = True  # each model checks the rows that reach it
         tags.non_deterministic = self.costs is None  # timings vary
         return tags

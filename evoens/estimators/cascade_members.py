@@ -52,7 +52,7 @@ def named_models(estimators: Any, reserved: Collection[str]) -> dict[str, Model]
             )
         if isinstance(model, type) or not (hasattr(model, "predict") or callable(model)):
             raise TypeError(
-                f"estimators must be a classifier, or a list of (name, classifier), got {model!r:.80}"
+                f"estimators must be a classifier or a list of (name, classifier): {model!r:.80}"
             )
         if "classification" not in tasks_of(split_pipeline(model)[1]):
             raise ValueError(f"model {name!r} is a regressor; {NO_REGRESSION}")
@@ -107,8 +107,9 @@ def stand_ins(model: Model, rows: Rows, held_out: bool, seed: int) -> Iterator[t
 
 def compressed_copies(model: Model, rows: Rows, held_out: bool, seed: int) -> dict[str, Model]:
     """A small and a larger copy of a fitted model. The labels only name its classes."""
-    settings = {"metric": "fidelity", "rows": "held_out" if held_out else "training"}
-    larger = CompressedClassifier(model, random_state=seed, **settings).fit(*rows)
+    larger = CompressedClassifier(
+        model, metric="fidelity", rows="held_out" if held_out else "training", random_state=seed
+    ).fit(*rows)
     front = larger.front_
     smaller = min(front, key=lambda copy: abs(copy.n_leaves_ - _SMALLER_COPY * larger.n_leaves_))
     return {f"{copy.n_leaves_} leaves": copy for copy in (smaller, larger)}

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import softmax
 
 from evoens._types import Array
-from evoens.models.stack import stack_inputs
 
 _OF_EACH_STAGE = ("members", "margins", "keeps", "weights", "offsets")
 
@@ -98,16 +97,20 @@ class Stages(NamedTuple):
         reached : ndarray of bool, shape (stages, rows)
             Whether each row takes each stage.
         """
-        scores, leads = np.zeros((n_rows, len(self.floors))), np.zeros(n_rows)
+        # NumPy is slow along a short axis, so the classes come first here.
+        scores, leads = np.zeros((len(self.floors), n_rows)), np.zeros(n_rows)
         reached = np.zeros((len(self.members), n_rows), dtype=bool)
         for stage, member in enumerate(self.members.tolist()):
             reached[stage] = leads < self.margins[stage]
             if len(rows := np.flatnonzero(reached[stage])):
-                evidence = self.weights[stage] * stack_inputs(ask(member, rows), self.floors)
-                updated = self.keeps[stage] * scores.take(rows, axis=0) + evidence
-                updated += self.offsets[stage]
-                scores[rows], leads[rows] = updated, leads_of(updated - self.handicaps)
-        return softmax(scores, axis=1), reached
+                updated = np.log(np.add(ask(member, rows).T, self.floors[:, None], order="C"))
+                updated *= self.weights[stage]
+                updated += self.keeps[stage] * scores.take(rows, axis=1)
+                updated += self.offsets[stage, :, None]
+                for of_class, own in zip(scores, updated, strict=True):
+                    of_class[rows] = own
+                leads[rows] = leads_of((updated - self.handicaps[:, None]).T)
+        return np.ascontiguousarray(softmax(scores, axis=0).T), reached
 
     def _select(self, kept: Array) -> Self:
         """Only the stages that these booleans mark."""
@@ -125,7 +128,7 @@ class Stages(NamedTuple):
 def leads_of(scores: Array) -> Array:
     """How far each row's highest score is above its second."""
     highest, second = scores[:, 0], np.full(len(scores), -np.inf)
-    for column in scores.T[1:]:  # NumPy is slow along a short axis
+    for column in scores.T[1:]:
         second = np.maximum(second, np.minimum(highest, column))
         highest = np.maximum(highest, column)
     return np.asarray(highest - second)

@@ -24,10 +24,9 @@ from evoens.problems.stack_fit import fit_stack
 from evoens.shrinking.gaps import mean_and_error
 
 AS_GOOD = 0.01  # with no budget, the cheapest cascade within this share of the best loss is kept
-_SEARCHED_ENTRIES = 50_000  # rows times classes, within the next limits on the rows
-_SEARCHED_ROWS = 4_000, 7_000
-_SEARCHED_OF_A_CLASS = 150
-_FRONT_STEP = 1.03  # the factor in cost from one point of a front to the next
+_SEARCHED_ROWS = 2_000  # for each class, up to the next
+_MOST_SEARCHED_ROWS = 8_000
+_SEARCHED_OF_A_CLASS = 150  # a rare one
 
 
 class Candidates(NamedTuple):
@@ -40,10 +39,7 @@ class Candidates(NamedTuple):
         return self.problem.decode(self.found.genomes[index])
 
     def thinned(self) -> Iterator[Stages]:
-        """The cheapest, and the best in each small step of the cost."""
-        steps = np.floor(np.log(self.found.costs) / np.log(_FRONT_STEP))
-        lasts = np.flatnonzero(np.diff(steps, append=np.inf))
-        return map(self.rule, np.union1d([0], lasts).tolist())
+        return map(self.problem.decode, self.found.thinned())
 
 
 class Trial(NamedTuple):
@@ -65,15 +61,15 @@ class Cascader:
     max_cost: float | None = None
     max_models: int | None = None
     evaluations: int = EVALUATIONS
+    wants_front: bool = True  # or just the point that `choose` takes
 
     def search(
         self, part: Part, rng: np.random.Generator, imitated: int | None = None
     ) -> Candidates:
         """Evolve cascades on a sample of the rows: for the labels, or to imitate one member."""
         pool = part.pool
-        enough = int(np.clip(_SEARCHED_ENTRIES // pool.n_classes, *_SEARCHED_ROWS))
-        # A shortlist's places are no classes, and one row in many decides between its models.
-        enough, of_a_class = (3 * enough, 0) if part.shortlists else (enough, _SEARCHED_OF_A_CLASS)
+        enough = min(_SEARCHED_ROWS * pool.n_classes, _MOST_SEARCHED_ROWS)
+        of_a_class = 0 if part.shortlists else _SEARCHED_OF_A_CLASS
         rows = sample_rows(pool, np.flatnonzero(pool.row_shares), enough, rng, of_a_class)
         sample = pool.take_rows(rows)
         problem = GuidedCascades(
@@ -84,7 +80,8 @@ class Cascader:
             calibrate=imitated is None and part.shortlists is None,
             thresholds=None if part.shortlists else self._class_thresholds(sample),
         )
-        return Candidates(problem, evolve(problem, self.evaluations, rng, self.max_cost))
+        found = evolve(problem, self.evaluations, rng, self.max_cost, self.wants_front)
+        return Candidates(problem, found)
 
     def choose(self, candidates: Candidates, part: Part) -> Trial:
         """The best that the budget allows; with none, the cheapest that is as good as the best."""
@@ -102,7 +99,7 @@ class Cascader:
     def try_out(self, rule: Stages, part: Part) -> Trial:
         """Run a cascade, drop the stages that no row takes, and fit any threshold."""
         prediction, reached = part.run(rule)
-        is_used = reached.any(axis=1)
+        is_used = np.asarray(reached.any(axis=1))
         rule, reached = rule._select(is_used), reached[is_used]
         assert part.pool.costs is not None
         prices, shares = part.pool.costs[rule.members], reached @ part.pool.row_shares
@@ -136,4 +133,5 @@ def _cost_on_new_rows(prices: Array, reached: Array, part: Part) -> float:
     costs, weights = prices @ reached, part.pool.row_shares
     estimates = (mean_and_error(costs, own, part.groups) for own in (weights, 1.0 * (weights > 0)))
     n_units = len(costs) if part.groups is None else len(np.unique(part.groups))
-    return max(mean + error + (prices.sum() - mean) / (n_units + 1) for mean, error in estimates)
+    dearest = float(prices.sum())
+    return max(mean + error + (dearest - mean) / (n_units + 1) for mean, error in estimates)

@@ -81,7 +81,8 @@ def cascade(
     folds : int, default=5
         The folds of the cross-validation, or 0 for none.
     evaluations : int, default=10000
-        How many cascades evolution tries, after the simple ones that it starts from.
+        How many cascades evolution tries, after the simple ones that it starts from. A fold
+        needs no front, and tries a fifth as many.
     random_state : int or Generator, optional
         Seeds the folds and the searches.
 
@@ -149,7 +150,11 @@ def fit_cascade(
         affordable(part.pool, cascader.max_cost)
     blender = _rival(part, cascader)
 
-    def fit(part: Part, rng: np.random.Generator) -> tuple[Candidates, Trial, dict[str, Combiner]]:
+    in_a_fold = replace(cascader, evaluations=cascader.evaluations // 5, wants_front=False)
+
+    def fit(
+        cascader: Cascader, part: Part, rng: np.random.Generator
+    ) -> tuple[Candidates, Trial, dict[str, Combiner]]:
         candidates = cascader.search(part, rng)
         blends, _ = blender.fit(part.pool, part.groups, rng)
         rivals = {BEST_SINGLE: blends[BEST_SINGLE], BEST_BLEND: blends[BLEND]}
@@ -163,13 +168,13 @@ def fit_cascade(
         rows = sample_rows(part.pool, training_rows, ROWS_OF_A_FOLD, fold_rng)
         own_reliabilities = table.reliabilities(rows)
         training, held_out = (table.part(own, own_reliabilities) for own in (rows, held_rows))
-        _, chosen, rivals = fit(training, fold_rng)
+        _, chosen, rivals = fit(in_a_fold, training, fold_rng)
         scores = {name: score_rival(rival, training, held_out) for name, rival in rivals.items()}
         prediction, _ = held_out.run(chosen.rule)
         return scores | {CASCADE: held_out.score(metric, prediction, chosen.threshold)}
 
     search_rng, fold_rng = rng.spawn(2)  # so that the stages do not depend on the folds
-    candidates, chosen, rivals = fit(part, search_rng)
+    candidates, chosen, rivals = fit(cascader, part, search_rng)
     figures = {CASCADE: _figures(chosen)}
     for name, rival in rivals.items():
         is_kept = (rival.weights if isinstance(rival, Stack) else rival) != 0

@@ -43,7 +43,7 @@ def label_positions(labels: Array, classes: Array) -> Array:
     position = {label_text(label): place for place, label in enumerate(classes.tolist())}
     position = dict(zip(classes.tolist(), range(len(classes)), strict=True)) | position
     found = [position.get(own, position.get(label_text(own), -2)) for own in distinct.tolist()]
-    return np.array([*found, -1])[codes]
+    return np.asarray(np.array([*found, -1])[codes])
 
 
 def read_answers(name: Any, labels: Array, confidence: Array, classes: Array) -> Answers:

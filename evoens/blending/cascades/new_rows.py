@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from evoens._indexes import check_same_index
 from evoens._predictions import read_each_model
@@ -19,7 +20,7 @@ from evoens.rows.tables import take_rows
 class NewRows(NamedTuple):
     """`ask(name, rows)` gives a model's numbers or `Answers` for those rows, if it has any."""
 
-    n_rows: int
+    index: pd.Index  # by which users know the rows
     ask: Callable[[Any, Array], Array | Answers | None]
 
 
@@ -61,7 +62,7 @@ def from_tables(
             return read_answers(name, columns[name][rows], confidences[name][rows], classes)
         return columns[name][rows]
 
-    return NewRows(n_rows, ask)
+    return NewRows(_index_of(predictions, n_rows), ask)
 
 
 def from_models(
@@ -86,7 +87,11 @@ def from_models(
             raise ValueError(f"model {name!r} gave {n_answers:,} answers for {len(rows):,} rows")
         return output
 
-    return NewRows(n_rows, ask)
+    return NewRows(_index_of(X, n_rows), ask)
+
+
+def _index_of(table: Any, n_rows: int) -> pd.Index:
+    return table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(n_rows)
 
 
 def check_gives_labels(name: Any, model: Model) -> None:

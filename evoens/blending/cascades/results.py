@@ -184,10 +184,9 @@ class Cascade:
             With a column for every model in `costs`, and a DataFrame's own index.
         """
         rows = self._read(predictions, confidence)
-        called = np.zeros((rows.n_rows, len(self.costs)), dtype=bool)
+        called = np.zeros((len(rows.index), len(self.costs)), dtype=bool)
         called[:, self.rule.members] = self._run(rows, allow_gaps=True).reached.T
-        index = predictions.index if isinstance(predictions, pd.DataFrame) else None
-        return pd.DataFrame(called, index, self.costs.index)
+        return pd.DataFrame(called, rows.index, self.costs.index)
 
     def to_estimator(self, models: Mapping[Any, Model]) -> Model:
         """Join the cascade with its models, each to be called only on the rows that reach it.
@@ -238,6 +237,10 @@ class Cascade:
         names = self.costs.index.tolist()
         return [names[member] for member in self.rule.members]
 
+    @property
+    def _is_shortlisted(self) -> bool:
+        return len(self.rule.floors) != len(self.classes)
+
     def _content(self) -> saving.Content:
         return saved.content(vars(self))
 
@@ -266,8 +269,8 @@ class Cascade:
     def _run(self, source: NewRows, allow_gaps: bool = False) -> _Outcome:
         names, n_columns = self.costs.index.tolist(), len(self.rule.floors)
         shortlists, dimensions = None, []
-        if n_columns != len(self.classes):
-            shortlists = Shortlists(source.n_rows, len(names), len(self.classes))
+        if self._is_shortlisted:
+            shortlists = Shortlists(len(source.index), len(names), len(self.classes))
 
         def probabilities(member: int, rows: Array, output: Array | Answers) -> Array:
             name = names[member]
@@ -287,14 +290,15 @@ class Cascade:
             if not allow_gaps:
                 raise ValueError(
                     f"the prediction of {names[member]!r} is missing for {np.sum(~is_answered):,} "
-                    f"of the rows that reach it, the first being row {rows[~is_answered][0]}"
+                    f"of the rows that reach it, the first being row "
+                    f"{source.index[rows[~is_answered][0]]}"
                 )
             found = np.full((len(rows), n_columns), np.nan)
             if is_answered.any():
                 found[is_answered] = ask(member, rows[is_answered])
             return found
 
-        return _Outcome(*self.rule.run(ask, source.n_rows), shortlists, dimensions[:1] == [1])
+        return _Outcome(*self.rule.run(ask, len(source.index)), shortlists, dimensions[:1] == [1])
 
     def _checked_probabilities(self, name: Any, output: Array) -> Array:
         if name in self.scores:

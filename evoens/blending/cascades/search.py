@@ -25,8 +25,10 @@ EVALUATIONS = 10_000
 MARGINS = (0.25, 0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, ALWAYS)  # that the simple cascades try
 GREEDY_PRICES = np.geomspace(0.003, 0.5, 8)  # shares of the loss that must repay an e-fold cost
 _COST_POWERS = (0, 0.5, 1)  # by which forward selection divides a member's gain
+_FRONT_STEP = 1.03  # the factor in cost from one point of a front to the next
 _GENERATION = 50
-_AT_THE_BUDGET = 1 / 3  # of the parents, if there is one
+_BY_LOSS, _AT_THE_BUDGET = 0.4, 1 / 3  # shares of the parents
+_TOP_OF_THE_FRONT = 8  # the factor in cost that it spans
 
 
 class GuidedCascades(CascadeSelection):
@@ -35,6 +37,8 @@ class GuidedCascades(CascadeSelection):
     The loss is that of the labels if `of_labels`, and otherwise the Brier score. `guide` replaces
     the usual one, with probabilities of shape (rows, classes).
     """
+
+    _precision = np.float32  # reading them is most of the work, and estimates need no more
 
     def __init__(
         self, pool: Pool, of_labels: bool, guide: Array | None = None, **settings: Any
@@ -67,6 +71,12 @@ class Found(NamedTuple):
         kept = np.flatnonzero(is_non_dominated(values))
         kept = kept[np.unique(values[kept, 1], return_index=True)[1]]
         return cls(genomes[kept], *values[kept].T)
+
+    def thinned(self) -> Array:
+        """The genomes of the cheapest, and of the best in each small step of the cost."""
+        steps = np.floor(np.log(self.costs) / np.log(_FRONT_STEP))
+        lasts = np.flatnonzero(np.diff(steps, append=np.inf))
+        return np.asarray(self.genomes[np.union1d([0], lasts)])
 
 
 def every_pair(problem: GuidedCascades) -> Found:
@@ -116,12 +126,20 @@ def evolve(
     evaluations: int,
     rng: np.random.Generator,
     max_cost: float | None = None,
+    wants_front: bool = True,
 ) -> Found:
-    """Start from the one-threshold cascades. Those above `max_cost` stay, as stepping stones."""
+    """Start from the one-threshold cascades. Those above `max_cost` stay, as stepping stones.
+
+    Unless it `wants_front`, it works only on the best cascades that it may keep.
+    """
     start = one_threshold(problem)
     total = len(start.genomes) + evaluations
     found = search(
-        problem, _AlongTheFront(max_cost), total, initial=start.genomes, random_state=rng
+        problem,
+        _AlongTheFront(max_cost, wants_front),
+        total,
+        initial=start.genomes,
+        random_state=rng,
     )
     return Found.among(found.genomes, found.values)
 
@@ -135,6 +153,7 @@ class _AlongTheFront:
     """
 
     max_cost: float | None
+    wants_front: bool
 
     def run(self, problem: Problem, budget: Budget, rng: np.random.Generator) -> None:
         genomes = budget.first_genomes(1, rng)
@@ -149,10 +168,11 @@ class _AlongTheFront:
     def _draw(self, front: Found, n: int, rng: np.random.Generator) -> Array:
         _, losses, costs = front
         dearest = min(1.2 * costs[-1], 2 * (self.max_cost or np.inf))
-        worst, best = losses[0], losses[costs <= max(dearest, costs[0])][-1]
+        cheapest = costs[0] if self.wants_front else max(costs[0], dearest / _TOP_OF_THE_FRONT)
+        worst, best = np.interp([cheapest, dearest], costs, losses)
         by_loss = np.interp(-rng.uniform(best, worst, n), -losses, costs)
-        by_cost = costs[0] * (dearest / costs[0]) ** rng.random(n)
-        wanted = np.where(rng.random(n) < 0.4, by_loss, by_cost)
+        by_cost = cheapest * (dearest / cheapest) ** rng.random(n)
+        wanted = np.where(rng.random(n) < _BY_LOSS, by_loss, by_cost)
         if self.max_cost is not None:
             near_budget = self.max_cost * rng.lognormal(0, 0.1, n)
             wanted = np.where(rng.random(n) < _AT_THE_BUDGET, near_budget, wanted)

@@ -126,8 +126,9 @@ class ModelOutputs:
             stored[model] = shortlists.probabilities(model, every_row, answers.labels, chances)
         is_true = shortlists.labels == truth.targets[:, None]
         places = np.where(is_true.any(axis=1), is_true.argmax(axis=1), n_models)
-        settings = {"classes": np.arange(n_models + 1), "sample_weight": truth.sample_weight}
-        return Pool(stored, places, costs=self.costs, **settings), shortlists
+        every_place, weights = np.arange(n_models + 1), truth.sample_weight
+        pool = Pool(stored, places, classes=every_place, sample_weight=weights, costs=self.costs)
+        return pool, shortlists
 
 
 def read_outputs(
@@ -143,9 +144,9 @@ def read_outputs(
     labels = check_y(y, len(np.atleast_1d(y)), "classification")
     if metric.task == "regression" or (labels.dtype.kind == "f" and (labels % 1).any()):
         raise ValueError(NO_REGRESSION)
-    known = (
-        distinct_labels(labels) if classes is None else check_classes(classes, None, len(classes))
-    )  # type: ignore[arg-type]
+    known = distinct_labels(labels)
+    if classes is not None:
+        known = check_classes(classes, None, np.size(classes))
     check_several_classes(known)
     if confidence is None:
         _check_are_no_labels(predictions, known, len(labels))
@@ -253,7 +254,7 @@ def _check_are_no_labels(predictions: Any, classes: Array, n_rows: int) -> None:
         if may_be_labels and (column.dtype.kind in "OU" or column.max() > 1):
             raise ValueError(
                 f"model {name!r} gives labels, and a cascade must know how sure it is of each"
-                + advice("; give that with", "confidence")
+                + (advice("; give that with", "confidence") or f", in a column {name}_confidence")
             )
 
 

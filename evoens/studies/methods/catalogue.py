@@ -8,7 +8,7 @@ from evoens.measures.objectives import direction_of, is_computable, is_named
 from evoens.pruners import METHODS
 from evoens.strategies import STRATEGIES
 from evoens.strategies.choice import KNEE
-from evoens.studies.methods import fitted, functions, pruners, search_settings
+from evoens.studies.methods import cascades, fitted, functions, pruners, search_settings
 from evoens.studies.methods.base import ERROR, Choice, Goal, Method
 from evoens.studies.methods.searches import Search
 from evoens.studies.sources.scope import Scope
@@ -41,6 +41,12 @@ class Kind:
     needs: tuple[str, ...] = ()  # with its default options, of what `Scope.provides`
 
 
+_CASCADES: list[tuple[str, str, Literal["strategy", "baseline"]]] = [
+    ("cascade", "Evolved stages, each called only for the rows still unsure", "strategy"),
+    ("cascade_pairs", "Cascades of every pair of members, with every margin", "baseline"),
+    ("cascade_one_threshold", "A small stack, cheapest member first, with one margin", "baseline"),
+    ("cascade_greedy", "A cascade that gains the best further stage while one pays", "baseline"),
+]
 KINDS = {
     "full": Kind("Yardstick: the whole pool", pruners.bind_whole_pool, "yardstick"),
     "single_best": Kind("Yardstick: the best member alone", pruners.bind_single_best, "yardstick"),
@@ -86,6 +92,10 @@ KINDS = {
         "baseline",
         searches=True,
     ),
+    **{
+        name: Kind(summary, cascades.bind_cascades, role, searches=True, needs=("classes",))
+        for name, summary, role in _CASCADES
+    },
     "search": Kind(
         "Any problem under any strategy", search_settings.bind_search, "strategy", searches=True
     ),

@@ -138,7 +138,7 @@ class Combination(Predictor):
         return CombinedModel(
             problem.combine,
             self.genome,
-            calls[0],
+            problem._order_of_calls(self.genome, calls[0]),
             self.pool(self.selected_on).predictions.mean(axis=1),
             source.ensemble if isinstance(source, FittedSource) else None,
             source.classes,
@@ -151,7 +151,7 @@ class CombinedModel:
 
     combine: Combine
     genome: Array
-    usual_calls: Array  # on the selection rows
+    usual_calls: Array  # on the selection rows, or whatever else gives the order of the calls
     placeholders: Array
     members: Ensemble | None  # None for a table of predictions
     classes_: Array | None

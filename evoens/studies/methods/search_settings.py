@@ -8,6 +8,8 @@ import joblib
 
 from evoens import problems
 from evoens._checks import check_count, check_positive
+from evoens._spacing import evenly_spaced
+from evoens._types import Array
 from evoens.measures import Metric, Objective
 from evoens.measures.losses import check_loss
 from evoens.measures.objectives import check_objectives, is_computable
@@ -34,6 +36,7 @@ PROBLEMS = {
         "ROCOptimisation",
         "PatternSelection",
         "StackSelection",
+        "CascadeSelection",
     )
 }
 _STRATEGY_CLASSES = {"OnePlusOne": OnePlusOne, "NSGA2": NSGA2}
@@ -105,7 +108,12 @@ def bind_stack(given: MethodSettings, goal: Goal, scope: Scope) -> Search:
         raise KeyedError("problem: that of a stack is StackSelection; use name = 'search'")
     defaults = {"problem": "StackSelection", "evaluations": scope.study.evaluations or STACK_BUDGET}
     goal = goal._replace(objectives=goal.objectives or ERROR)
-    return replace(_bind(given, defaults | given.options, goal, scope), starts_greedily=True)
+    return replace(_bind(given, defaults | given.options, goal, scope), start=_greedy_stacks)
+
+
+def _greedy_stacks(problem: Any, most: int) -> Array | None:
+    genomes = problem.forward_selection()
+    return genomes[::-1][evenly_spaced(len(genomes), most)] if len(genomes) else None
 
 
 def _bind(
@@ -260,8 +268,8 @@ def _bind_problem_options(options: dict[str, Any], scope: Scope) -> None:
 def _check_recipe_applies(recipe: dict[str, Any], asks: set[str], make: Any) -> None:
     if recipe.get("search_on") == "combined" and combines(make):
         raise KeyedError("search_on: combined rows can judge only a weighted mean of the members")
-    if recipe.get("search_on") == "synthetic" and make is problems.StackSelection:
-        raise KeyedError("search_on: synthetic rows have no labels to fit a stack to")
+    if recipe.get("search_on") == "synthetic" and getattr(make, "_learns_from_labels", False):
+        raise KeyedError(f"search_on: synthetic rows have no labels to fit {name_of(make)} to")
     needed = dict(zip(Recipe._fields, ("pool", "objectives", "loss", "pool"), strict=True))
     for key, value in recipe.items():
         if value and needed[key] not in asks:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from evoens._checks import check_shares
-from evoens._spacing import evenly_spaced
 from evoens._types import Array
 from evoens.measures import Objective
 from evoens.measures.constraints import check_constraints
@@ -18,7 +17,7 @@ from evoens.measures.losses import pinball_level
 from evoens.measures.objectives import check_objectives, is_computable
 from evoens.models import Ensemble
 from evoens.pool import Pool
-from evoens.problems import PatternSelection, Problem, StackSelection
+from evoens.problems import PatternSelection, Problem
 from evoens.problems.base import combines
 from evoens.problems.combining import check_combine
 from evoens.pruners import baseline_weights
@@ -55,7 +54,7 @@ class Search(Method):
     columns_digest: str | None
     recipe: Recipe
     is_built_in: bool  # so it can be trusted with the pool itself
-    starts_greedily: bool = False  # from a `StackSelection`'s forward selection
+    start: Callable[[Any, int], Array | None] | None = None  # at most so many genomes of a problem
 
     @property
     def has_cell_per_size(self) -> bool:
@@ -85,7 +84,7 @@ class Search(Method):
         if not self.is_built_in:
             return None
         settings = {"name": "search", "problem": self.make.__name__, **self.options}
-        if self.make is StackSelection:  # whose weights are fitted again from the genome
+        if self.make._learns_from_labels:  # so that a genome is fitted again as it was
             settings["select_on"] = self.goal.select_on
             if self.recipe.search_on:
                 settings["search_on"] = self.recipe.search_on
@@ -141,10 +140,8 @@ class Search(Method):
 
     def _start(self, job: Job, problem: Problem, rng: np.random.Generator) -> Any:
         names = self.recipe.start_from
-        if names is None and self.starts_greedily and isinstance(problem, StackSelection):
-            genomes = problem.forward_selection()
-            spread = evenly_spaced(len(genomes), max(1, self.evaluations // 2))
-            return genomes[::-1][spread] if len(genomes) else None
+        if names is None and self.start is not None:
+            return self.start(problem, max(1, self.evaluations // 2))
         if names is None or self.recipe.search_on != "synthetic":
             return names
         # The pruners need labels, so they answer on the selection rows.
