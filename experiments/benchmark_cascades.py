@@ -1,6 +1,6 @@
 """Cascades against blends, against simple cascades and FrugalML, and in front of a forest.
 
-    python experiments/benchmark_cascades.py [pools services forests time] [--splits 10 11 12 13 14]
+    python experiments/benchmark_cascades.py [--only pools services forests time] [--splits 10 11 12]
 
 EVOENS_DATA must name a folder with the named sets and `pools/`. Settings were tuned on splits from
 100. Every point is chosen on the selection rows; test rows only score it.
@@ -20,18 +20,17 @@ from scipy.special import softmax
 from scipy.stats import wilcoxon
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
 
-from evoens import CascadeClassifier, Metric, blend, cascade
+from evoens import CascadeClassifier, Ensemble, Metric, blend, cascade
 from evoens.blending.cascades.cascader import Cascader
 from evoens.blending.cascades.search import SIMPLE_WAYS, GuidedCascades
 from evoens.blending.cascades.tables import read_outputs
 
-MIXED = (
-    *("adult", "magic", "spambase", "credit_default", "segment", "satimage", "letter"),
-    *("german", "australian", "cancer", "ionosphere"),
-)
+LARGE = ("adult", "magic", "spambase", "credit_default", "segment", "satimage", "letter")
+SMALL = ("german", "australian", "cancer", "ionosphere")  # 175 to 500 selection rows
+MIXED = (*LARGE, *SMALL)
 LABELLED = ("frugalml_rafdb", "frugalml_ferplus", "frugalml_yelp", "frugalml_fluent", "imagenet")
-FORESTS = ("adult", "magic", "spambase", "credit_default", "segment", "satimage", "letter")
 BUDGETS = (1, 2.5, 5, 10, 15)  # dollars for 10,000 rows of RAF-DB
 MAX_CHANGED = 0.01
 
@@ -100,6 +99,8 @@ def curves(name, split, folder):
         errors = np.array([metric.sign * trial.score for trial in trials])
         kept = [trials[i] for i in np.flatnonzero(errors <= np.minimum.accumulate(errors))]
         found[way] = of_rules([trial.cost for trial in kept], [trial.rule for trial in kept])
+    if name.startswith("frugalml"):  # one of its four models is next to free
+        return found, np.geomspace(costs.sum() / 30, costs.sum() / 2, 8)
     return found, np.geomspace(max(2 * costs.min(), costs.sum() / 500), costs.sum() / 4, 8)
 
 
@@ -118,14 +119,23 @@ def log_cost_ratios(found, budgets):
 def pools(arguments):
     rows = {}
     for name in (*MIXED, *LABELLED):
-        runs = [log_cost_ratios(*curves(name, s, arguments.tables)) for s in arguments.splits]
+        splits = arguments.splits[: 3 if name == "imagenet" else None]
+        runs = [log_cost_ratios(*curves(name, split, arguments.out)) for split in splits]
         rows[name] = pd.DataFrame(runs).mean()
         print(name, np.exp(rows[name]).round(2).to_dict(), flush=True)
     table = pd.DataFrame(rows).T
-    table["best simple"] = table[list(SIMPLE_WAYS)].max(axis=1)  # known only from the test rows
-    for title, names in ("all", table.index), ("mixed", list(MIXED)), ("labels", list(LABELLED)):
+    table["best on each"] = table[list(SIMPLE_WAYS)].max(axis=1)  # known only from the test rows
+    groups = {
+        "all": table.index,
+        "mixed": MIXED,
+        "large": LARGE,
+        "small": SMALL,
+        "labels": LABELLED,
+    }
+    for title, group in groups.items():
+        names = list(group)
         print(f"\nCost ratio, {title}:", np.exp(table.loc[names].mean()).round(2).to_dict())
-        for rival in (*SIMPLE_WAYS, "best simple"):
+        for rival in (*SIMPLE_WAYS, "best on each"):
             leads = (table["evolved"] - table[rival])[names]
             print(f"  over {rival}: {np.exp(leads.mean()):.2f}, p = {wilcoxon(leads).pvalue:.2g}")
 
@@ -163,10 +173,10 @@ def best_times(*functions, turns=5):
 
 def forests(arguments):
     rows = []
-    for name in FORESTS:
+    for name in LARGE:
         data = load(name)
         X = pd.get_dummies(data.X).to_numpy(dtype=float)
-        for split in arguments.splits:
+        for split in arguments.splits[:3]:
             sizes = {"train_size": min(12_000, 2 * len(X) // 3), "random_state": split}
             own_X, test_X, own_y, _ = train_test_split(X, data.y, stratify=data.y, **sizes)
             fit_X, held_X, fit_y, _ = train_test_split(own_X, own_y, test_size=0.5, random_state=0)
@@ -179,14 +189,20 @@ def forests(arguments):
                 with warnings.catch_warnings(action="ignore"):
                     quick.fit(*given)
                 changed = np.mean(quick.predict(test_X) != forest.predict(test_X))
-                slow, fast = best_times(
-                    partial(forest.predict, batch), partial(quick.predict, batch)
-                )
-                rows.append((kind, name, slow / fast, 100 * changed, changed <= MAX_CHANGED))
-                print(rows[-1], repr(quick.cascade_), flush=True)
-    table = pd.DataFrame(rows, columns=["rows", "set", "speed-up", "changed %", "holds"])
+                rivals = forest, Ensemble.from_estimator(forest), quick
+                slow, plain, fast = best_times(*(partial(own.predict, batch) for own in rivals))
+                speed_ups = slow / fast, plain / fast
+                rows.append((kind, name, *speed_ups, 100 * changed, changed <= MAX_CHANGED))
+                print(name, kind, repr(quick.cascade_), flush=True)
+    table = pd.DataFrame(
+        rows, columns=["rows", "set", "speed-up", "over Ensemble", "changed %", "holds"]
+    )
     print(table.groupby(["rows", "set"]).mean().round(2))
-    print(table.groupby("rows").agg({"speed-up": "median", "holds": "mean"}).round(2))
+    print(
+        table.groupby("rows")
+        .agg({"speed-up": "median", "over Ensemble": "median", "holds": "mean"})
+        .round(2)
+    )
 
 
 def fit_time(arguments):
@@ -204,11 +220,17 @@ def fit_time(arguments):
 
 PARTS = {"pools": pools, "services": services, "forests": forests, "time": fit_time}
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
-    parser.add_argument("--splits", nargs="+", type=int, default=range(10, 15))
-    parser.add_argument("--tables", type=Path, default=Path("results/tables"), help="a cache")
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--splits", nargs="+", type=int, default=range(10, 20), help="their seeds")
+    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results" / "blending")
     arguments = parser.parse_args()
-    for part in arguments.parts:
-        PARTS[part](arguments)
+    with threadpool_limits(1):
+        for part in arguments.only:
+            PARTS[part](arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -58,7 +58,8 @@ class CascadeClassifier(Classifier):
     cascade_ : Cascade
         Print it to see the stages in words. Its `costs` are those of every model.
     estimators_ : dict
-        The fitted models that have a stage, by name, in the order of the calls.
+        The fitted models that have a stage, by name, in the order of the calls. A lone random
+        forest is held as an `Ensemble` of its trees.
     classes_ : ndarray
         The labels, in the order of the columns of `predict_proba`.
     n_features_in_ : int

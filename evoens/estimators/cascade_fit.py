@@ -74,9 +74,10 @@ def fit_request(request: CascadeRequest) -> tuple[Cascade, dict[str, Model]]:
         choosing, teacher = rows.take(~judges), full_model
         if request.reads_labels and not held_out:
             teacher = fit_copy(full_model, choosing, seed)  # or the judges' labels would leak
-        copies = members.compressed_copies(teacher, choosing, held_out, seed)
+        copies = members.compressed_copies(teacher, choosing, len(classes), held_out, seed)
         own = {n: members.probabilities_of(n, copy, rows.X, classes) for n, copy in copies.items()}
-        models, outputs = copies | models, own | outputs
+        models = copies | {name: members.for_few_rows(model) for name, model in models.items()}
+        outputs = own | outputs
     y = rows.targets if request.reads_labels else classes[decisions]
     table = ModelOutputs(
         dict(outputs),

@@ -13,9 +13,11 @@ from evoens._predictions import check_finite
 from evoens._types import Array, Model, Table
 from evoens.blending.scores import Scale, as_probabilities
 from evoens.estimators.compressed import CompressedClassifier
+from evoens.models import Ensemble
 from evoens.models.foreign.boosters import probability_function, with_sklearn_methods
 from evoens.models.foreign.fitting import can_start_afresh, fit_copy, has_been_fitted
 from evoens.models.foreign.large_model import tasks_of
+from evoens.models.foreign.members import FORESTS
 from evoens.models.foreign.outputs import model_output
 from evoens.models.foreign.timing import time_per_row
 from evoens.models.foreign.wrappers import split_pipeline
@@ -28,7 +30,8 @@ from evoens.shrinking.request import NEEDS_A_FITTED_MODEL
 FULL = "full"
 AS_LOGITS = Scale(0.0, 1.0, signed=True)
 _FOLDS = 5
-_SMALLER_COPY = 1 / 4  # of the leaves of the default one
+_LEAVES, _LEAVES_OF_A_CLASS = 1024, 64  # the larger copy has whichever is more
+_SMALLER_COPY = 1 / 4  # of those
 
 
 def is_named(estimators: Any) -> bool:
@@ -105,14 +108,29 @@ def stand_ins(model: Model, rows: Rows, held_out: bool, seed: int) -> Iterator[t
         yield fit_copy(model, rows.take(folds != fold), seed), np.flatnonzero(folds == fold)
 
 
-def compressed_copies(model: Model, rows: Rows, held_out: bool, seed: int) -> dict[str, Model]:
+def compressed_copies(
+    model: Model, rows: Rows, n_classes: int, held_out: bool, seed: int
+) -> dict[str, Model]:
     """A small and a larger copy of a fitted model. The labels only name its classes."""
     larger = CompressedClassifier(
-        model, metric="fidelity", rows="held_out" if held_out else "training", random_state=seed
+        model,
+        max(_LEAVES, _LEAVES_OF_A_CLASS * n_classes),
+        metric="fidelity",
+        rows="held_out" if held_out else "training",
+        random_state=seed,
     ).fit(*rows)
     front = larger.front_
     smaller = min(front, key=lambda copy: abs(copy.n_leaves_ - _SMALLER_COPY * larger.n_leaves_))
     return {f"{copy.n_leaves_} leaves": copy for copy in (smaller, larger)}
+
+
+def for_few_rows(model: Model) -> Model:
+    """A plain forest as an `Ensemble` of its own trees, which predicts the same.
+
+    A forest spends milliseconds dispatching its trees, however few rows are left for it.
+    """
+    is_plain_forest = type(model) in FORESTS and model.n_jobs in (None, 1)
+    return Ensemble.from_estimator(model) if is_plain_forest else model
 
 
 def costs_of(given: Any, models: dict[str, Model], X: Table, classes: Array) -> Array:

@@ -22,7 +22,7 @@ from evoens.strategies.budget import Budget
 from evoens.strategies.dominance import is_non_dominated
 
 EVALUATIONS = 10_000
-MARGINS = (0.25, 0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, ALWAYS)  # that the simple cascades try
+MARGINS = (*np.linspace(0.2, 2.6, 19) ** 2, ALWAYS)  # that simple cascades try; most are narrow
 GREEDY_PRICES = np.geomspace(0.003, 0.5, 8)  # shares of the loss that must repay an e-fold cost
 _COST_POWERS = (0, 0.5, 1)  # by which forward selection divides a member's gain
 _FRONT_STEP = 1.03  # the factor in cost from one point of a front to the next
