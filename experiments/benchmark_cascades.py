@@ -1,6 +1,6 @@
 """Cascades against blends, against simple cascades and FrugalML, and in front of a forest.
 
-    python experiments/benchmark_cascades.py [--only pools services forests time] [--splits 10 11 12]
+    python experiments/benchmark_cascades.py [--only pools services forests time] [--splits 10 11]
 
 EVOENS_DATA must name a folder with the named sets and `pools/`. Settings were tuned on splits from
 100. Every point is chosen on the selection rows; test rows only score it.

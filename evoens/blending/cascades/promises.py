@@ -1,6 +1,7 @@
 """Choosing a cascade that keeps a promise, by rows that took no part in the search."""
 
 from collections.abc import Iterable
+from itertools import takewhile
 
 import numpy as np
 from scipy.optimize import brentq
@@ -135,17 +136,14 @@ def within_tolerance(
     gaps = GapEstimator(
         at_a_half, prediction(best), pool.targets, pool.classes, pool.sample_weight, judging.groups
     )
-    chosen, errors = best, []
-    for rule in rules:
-        trial = cascader.try_out(rule, choosing)
-        if trial.cost >= best.cost:
+    trials = (cascader.try_out(rule, choosing) for rule in rules)
+    chosen, judged = best, None
+    for judged in takewhile(lambda trial: trial.cost < best.cost, trials):
+        if gaps.gap(prediction(judged), tolerance).is_within(tolerance):
+            chosen = judged
             break
-        gap = gaps.gap(prediction(trial), tolerance)
-        errors += [gap.error] * bool(gap.error)
-        if gap.is_within(tolerance):
-            chosen = trial
-            break
-    if errors and 0 < tolerance < (error := float(np.median(errors))) < np.inf:
+    error = 0.0 if judged is None else gaps.gap(prediction(judged), np.inf).error
+    if 0 < tolerance < error < np.inf:
         needed = (pool.n_rows + choosing.pool.n_rows) * (error / tolerance) ** 2
         warn(
             f"The rows are too few to judge {option('tolerance', float(tolerance))}: a difference "
