@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_limits
 
 from evoens import CascadeClassifier, Ensemble, Metric, blend, cascade
 from evoens.blending.cascades.cascader import Cascader
-from evoens.blending.cascades.search import SIMPLE_WAYS, GuidedCascades
+from evoens.blending.cascades.searches import SIMPLE_WAYS, GuidedCascades
 from evoens.blending.cascades.tables import read_outputs
 
 LARGE = ("adult", "magic", "spambase", "credit_default", "segment", "satimage", "letter")

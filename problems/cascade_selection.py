@@ -282,7 +282,7 @@ class CascadeSelection(BuiltInProblem, VersionedState):
     @cached_property
     def _evidence(self) -> kernels.Evidence:
         pool = self.pool
-        scores = np.empty((len(pool), pool.n_classes, pool.n_rows), self._precision)
+        scores: Array = np.empty((len(pool), pool.n_classes, pool.n_rows), self._precision)
         for member, own in enumerate(scores):
             slope, offsets, floors = self._calibration(member)
             own[:] = (slope * stack_inputs(pool.predictions[member], floors) + offsets).T

@@ -43,9 +43,8 @@ def in_full(content: Content, summary: pd.DataFrame | None) -> str:
 def summary_lines(summary: pd.DataFrame | None, chosen: str) -> list[str]:
     if summary is None:
         return []
-    caption = (
-        f"score and gain are cross-validated; fitted_score is on the rows that chose the {chosen}."
-    )
+    caption = "score and gain are cross-validated; " * bool(summary["score"].notna().any())
+    caption += f"fitted_score is on the rows that chose the {chosen}."
     return ["", summary.to_string(float_format="{:.5g}".format, na_rep="-"), "", caption]
 
 

@@ -110,7 +110,7 @@ def as_probabilities(name: Any, scores: Array, reading: Reading) -> Array:
     column = _one_column_for_two(scores)
     if isinstance(reading, Scale):
         if reading.signed and len(scores) >= _TELLING_ROWS and are_probabilities_of_classes(scores):
-            warn(f"the fit was on scores of model {name!r}, and now it gives probabilities")
+            warn(f"this was fitted on scores of model {name!r}, and is given probabilities")
         logits = (column - reading.centre) / reading.spread
         shares = expit(logits) if column.ndim == 1 else softmax(logits, axis=1)
     elif _are_ranks(column, fewest_dense=1):

@@ -107,6 +107,9 @@ def _check_mode(arguments: argparse.Namespace) -> None:
         raise ValueError("name the files of out-of-fold predictions, or saved --weights")
     if arguments.weights and arguments.form != "auto":
         raise ValueError("--form is for a fit; saved --weights keep the form that they have")
+    limits = arguments.costs, arguments.max_cost, arguments.max_models
+    if arguments.weights and any(limit is not None for limit in limits):
+        raise ValueError("costs and limits are for a fit; saved --weights stay as they are")
     if arguments.weights and arguments.plot:
         raise ValueError("--plot draws the front of a fit, and saved --weights have none")
     if arguments.out and not arguments.test:

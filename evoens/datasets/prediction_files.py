@@ -25,6 +25,10 @@ _NOT_THE_MODEL = re.compile(rf"^({_ROWS}([-_. ]|$))+|([-_. ]{_ROWS})+$", re.IGNO
 CONFIDENCE = "_confidence"  # after a model's name, it heads the confidence in its labels
 
 
+def is_confidence(column: str) -> bool:
+    return f"_{column.casefold()}".endswith(CONFIDENCE)
+
+
 def name_and_path(argument: str) -> tuple[str, Path]:
     """What NAME=FILE says; or for a bare file, the model that its name or its folder suggests."""
     name, _, file = argument.partition("=")
@@ -182,7 +186,7 @@ class PredictionFile:
         by_name = {column.casefold(): column for column in columns}
         if may_be_one and len(columns) == 2:
             for labels, confidence in columns, columns[::-1]:
-                if f"_{confidence.casefold()}".endswith(CONFIDENCE):
+                if is_confidence(confidence):
                     is_named = confidence.casefold() == labels.casefold() + CONFIDENCE
                     return {labels if is_named else self.model: (labels, confidence)}
         return {
@@ -196,6 +200,7 @@ class PredictionFile:
         if self.cells.predictions is not None:  # an .npz file's other arrays are no models
             return []
         aside = {name.casefold() for name in (*used, *self.drop, *self.cells.row_names) if name}
+        aside |= {name.casefold() + CONFIDENCE for name in self.drop if self.may_have_labels}
         others = [column for column in self.cells.columns if column.casefold() not in aside]
         with about(self.path):
             self.cells.check_named(others)

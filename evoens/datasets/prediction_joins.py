@@ -13,7 +13,7 @@ from evoens._types import Array, Task
 from evoens.datasets.cells import Cells, find
 from evoens.datasets.dialect import some
 from evoens.datasets.loading import about
-from evoens.datasets.prediction_files import CONFIDENCE, PredictionFile
+from evoens.datasets.prediction_files import CONFIDENCE, PredictionFile, is_confidence
 from evoens.rows import Rows
 
 
@@ -56,7 +56,8 @@ def join_with_truth(
         if file.cells.predictions is not None:
             return file.npz_models(classes)
         columns = file.other_columns([id_name, *roles.values()])
-        if file is not truth and not columns:  # one model's predictions, under the target's name
+        is_bare = file.may_have_labels and len(columns) == 1 and is_confidence(columns[0])
+        if file is not truth and (is_bare or not columns):  # a model's, under the target's name
             columns = file.other_columns([id_name])
         if not columns:
             raise ValueError(f"{file.path} has no column of predictions")

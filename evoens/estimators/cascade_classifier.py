@@ -12,7 +12,7 @@ from evoens._checks import check_name, check_positive, make_rng
 from evoens._types import Array, Model, Seed, Table
 from evoens.estimators.base import Classifier
 from evoens.estimators.cascade_fit import CascadeRequest, fit_request
-from evoens.estimators.cascade_members import is_named, named_models
+from evoens.estimators.cascade_members import by_own_decisions, is_named, named_models
 from evoens.measures.metrics import MetricLike, check_metric
 from evoens.problems.cascade_selection import NO_REGRESSION
 from evoens.rows import Rows
@@ -40,8 +40,8 @@ class CascadeClassifier(Classifier):
     max_cost : float, optional
         The most that a row may cost on average.
     tolerance : float, optional
-        Keep the cheapest cascade whose `metric` is at most this much worse than the best single
-        model's, allowing for the noise of the rows that judge it.
+        Keep the cheapest cascade whose `metric` is at most this much worse than the full model's,
+        or a better model's, allowing for the noise of the rows that judge it.
     max_changed : float, optional
         The share of decisions that may differ from the full model's. It holds with 95% confidence,
         by half of the rows, which choose nothing else. A share of 0.01 needs 600 rows.
@@ -49,7 +49,7 @@ class CascadeClassifier(Classifier):
         What the cascade is chosen for, and what `tolerance` measures.
     rows : {"training", "held_out"}, default="training"
         What `fit` is given. On training rows, cross-validated copies of the models stand in for
-        them, and the limits are those copies'. Held-out rows, new to every model, need no refit.
+        them. Held-out rows, new to every model, need no refit, and make the limits exact.
     random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
         The source of every random choice.
 
@@ -129,6 +129,7 @@ class CascadeClassifier(Classifier):
         """
         self.cascade_, models = fit_request(self._request(X, y, sample_weight, groups))
         self._predictor = self.cascade_.to_estimator(models)
+        self._decider = by_own_decisions(self.cascade_, models)
         self.estimators_, self.classes_ = self._predictor.models, self._predictor.classes_
         return self
 
@@ -233,7 +234,7 @@ class CascadeClassifier(Classifier):
 
     def _predict(self, X: Table) -> Array:
         rows = self._checked(X)
-        labels: Array = self._predictor.predict(rows)
+        labels: Array = self._decider.predict(rows)
         return labels
 
     def _predict_proba(self, X: Table) -> Array:

@@ -1,28 +1,28 @@
 """From a `CascadeClassifier`'s models and rows to its cascade."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from evoens._checks import draw_seed
-from evoens._targets import check_several_classes, distinct_labels, positions_in
-from evoens._types import Array, Model, Table
+from evoens._targets import check_several_classes, distinct_labels
+from evoens._types import Array, Model
 from evoens._warning import warn
 from evoens.blending.cascades import promises
 from evoens.blending.cascades.cascader import Cascader
 from evoens.blending.cascades.fitting import describe, fit_cascade
 from evoens.blending.cascades.results import Cascade
-from evoens.blending.cascades.search import EVALUATIONS
+from evoens.blending.cascades.searches import EVALUATIONS
 from evoens.blending.cascades.tables import ModelOutputs, rows_alone
+from evoens.blending.thresholds import choose_threshold, positive_column
 from evoens.estimators import cascade_members as members
-from evoens.measures import Metric
+from evoens.measures import METRICS, Metric
 from evoens.models.foreign.fitting import fit_copy
-from evoens.models.foreign.large_model import LargeModel
 from evoens.problems.built_in import affordable
 from evoens.rows import Rows
 from evoens.rows.holding_out import hold_out
-from evoens.rows.tables import take_rows
 
 USUAL_MAX_CHANGED = 0.01
 _FEWEST_IN_A_HALF = 10
@@ -49,8 +49,8 @@ class CascadeRequest:
 
     @property
     def imitates(self) -> bool:
-        """Whether the search follows the full model, and not the labels."""
-        return self.builds_copies or self.max_changed is not None
+        """Whether the search follows one model, and not the labels."""
+        return self.builds_copies or self.max_changed is not None or self.tolerance is not None
 
     @property
     def reads_labels(self) -> bool:
@@ -65,37 +65,48 @@ def fit_request(request: CascadeRequest) -> tuple[Cascade, dict[str, Model]]:
     request, judges = _halve(request)
     rows, held_out = request.rows, request.held_out
     models = members.fit_members(request.models, rows, held_out, seed)
-    *_, full_model = models.values()
-    large = _as_large_model(full_model, rows)
-    classes = distinct_labels(rows.targets) if large is None else np.asarray(large.classes)
-    outputs, decisions = _unseen_outputs(request, models, classes, seed)
+    *_, (full, full_model) = models.items()
+    classes = members.classes_of(full_model, rows)
+    outputs, decisions = members.unseen_outputs(models, rows, classes, held_out, seed)
+
+    def outputs_of(models: dict[str, Model]) -> dict[str, Array]:
+        return {n: members.probabilities_of(n, own, rows.X, classes) for n, own in models.items()}
+
+    truth_of = partial(rows_alone, classes=classes, sample_weight=rows.sample_weight)
 
     if request.builds_copies and judges.any():
         choosing, teacher = rows.take(~judges), full_model
         if request.reads_labels and not held_out:
             teacher = fit_copy(full_model, choosing, seed)  # or the judges' labels would leak
         copies = members.compressed_copies(teacher, choosing, len(classes), held_out, seed)
-        own = {n: members.probabilities_of(n, copy, rows.X, classes) for n, copy in copies.items()}
         models = copies | {name: members.for_few_rows(model) for name, model in models.items()}
-        outputs = own | outputs
-    y = rows.targets if request.reads_labels else classes[decisions]
+        outputs = outputs_of(copies) | outputs
     table = ModelOutputs(
         dict(outputs),
         members.costs_of(request.costs, models, rows.X, classes),
-        rows_alone(y, classes, rows.sample_weight),
+        truth_of(rows.targets if request.reads_labels else classes[decisions]),
         rows.groups,
         {name: members.AS_LOGITS for name, own in models.items() if members.gives_only_scores(own)},
     )
-    metric = request.metric
-    if not request.reads_labels:
-        has_threshold = large is not None and large.threshold != 0.5
-        threshold = promises.floored(large.threshold) if large and has_threshold else None
-        metric = Metric("accuracy", threshold=threshold)
+    tables = [table]
+    if not (held_out or request.builds_copies) and (request.max_cost or request.max_changed):
+        # A stand-in may stop other rows than its model will, as a tree with other leaves does.
+        tables.append(replace(table, outputs=dict(outputs_of(models))))
+        if request.max_changed:
+            own = members.decisions_of(full, full_model, rows.X, classes).argmax(axis=1)
+            wrong, wrong_if_unseen = (np.sum(classes[each] != rows.y) for each in (own, decisions))
+            if 2 * wrong > wrong_if_unseen:  # or else it only repeats labels that it has memorised
+                tables[1] = replace(tables[1], truth=truth_of(classes[own]))
+
     evaluations = min(EVALUATIONS, _EVALUATIONS_OF_A_MODEL * len(models))
-    cascader = Cascader(metric, request.max_cost, evaluations=evaluations)
-    if request.imitates or request.tolerance is not None:
-        return _fit_in_halves(request, table, cascader, judges), models
-    return fit_cascade(table, cascader, 0, request.rng), models
+    cascader = Cascader(request.metric, request.max_cost, evaluations=evaluations)
+    if not request.imitates:
+        found = fit_cascade(table, cascader, 0, request.rng)
+        return _within_budget_on(tables[-1], found, cascader), models
+    cascader = replace(
+        cascader, metric=_as_the_full_model_decides(request, table, decisions, judges)
+    )
+    return _imitate(request, tables, cascader, judges), models
 
 
 def _halve(request: CascadeRequest) -> tuple[CascadeRequest, Array]:
@@ -117,7 +128,7 @@ def _halve(request: CascadeRequest) -> tuple[CascadeRequest, Array]:
         fault = promises.too_few_to_promise(max_changed, rows.weights * judges, rows.groups)
         if fault and request.max_changed is not None:
             raise ValueError(fault)
-    elif not judges.any() and (request.builds_copies or request.tolerance is not None):
+    elif request.imitates and not judges.any():
         fault = f"to judge a cascade needs at least {2 * _FEWEST_IN_A_HALF} rows, in several groups"
     if fault:
         warn(f"The full model is kept alone, as {fault}.")
@@ -125,56 +136,62 @@ def _halve(request: CascadeRequest) -> tuple[CascadeRequest, Array]:
     return replace(request, rows=rows, max_changed=max_changed), judges
 
 
-def _fit_in_halves(
-    request: CascadeRequest, table: ModelOutputs, cascader: Cascader, judges: Array
+def _within_budget_on(table: ModelOutputs, found: Cascade, cascader: Cascader) -> Cascade:
+    """The cascade, or else the best on its front, that the table's models can afford too."""
+    assert found.front is not None
+    part = table.part(np.arange(table.truth.n_rows), {})
+    for point in found, *reversed(found.front):
+        if (trial := cascader.try_out(point.rule, part)).is_affordable:
+            break
+    if trial.cost > point.cost and len(trial.shares) == len(point.shares):
+        point = replace(point, shares=trial.shares)
+    return found if point is found else replace(point, front=found.front)
+
+
+def _as_the_full_model_decides(
+    request: CascadeRequest, table: ModelOutputs, decisions: Array, judges: Array
+) -> Metric:
+    """A metric that fixes the threshold: where the user's metric asks, or else at the model's."""
+    name = request.metric.name if request.reads_labels else "agreement with the full model"
+    if table.truth.n_classes > 2:
+        return Metric("accuracy", name=name)
+    choosing = table.part(np.flatnonzero(~judges), {}).pool
+    asked = None
+    if request.reads_labels and request.metric.threshold is not None:
+        asked = choose_threshold(request.metric, choosing, choosing.stored[-1])
+    if asked is None:
+        own = METRICS["accuracy"].best_threshold(
+            decisions[~judges], choosing.stored[-1], None, [0, 1]
+        )
+    elif positive_column(request.metric.positive, choosing.classes) == 1:
+        own = float(asked)
+    else:
+        own = 1 - float(asked)
+    return Metric("accuracy", name=name, threshold=None if own == 0.5 else promises.floored(own))
+
+
+def _imitate(
+    request: CascadeRequest, tables: list[ModelOutputs], cascader: Cascader, judges: Array
 ) -> Cascade:
     """Search on some rows, and hold the cascade to its limit on the others."""
-    full, choosing = len(table.names) - 1, table.part(np.flatnonzero(~judges), {})
+    table = tables[0]
+    imitated, choosing = len(table.names) - 1, table.part(np.flatnonzero(~judges), {})
     if request.max_cost is not None:
         affordable(choosing.pool, request.max_cost)
     if not judges.any():
-        trial = cascader.try_out(promises.alone(full, table.truth.n_classes), choosing)
+        trial = cascader.try_out(promises.alone(imitated, table.truth.n_classes), choosing)
         return describe(table, {}, cascader, trial)
 
-    judging = table.part(np.flatnonzero(judges), {})
-    candidates = cascader.search(choosing, request.rng, full if request.imitates else None)
-    rules, halves = candidates.thinned(), (choosing, judging)
+    judging = [own.part(np.flatnonzero(judges), {}) for own in tables]
+    if request.tolerance is not None and not request.builds_copies:
+        imitated = promises.best_member(request.metric, cascader, choosing)
+    candidates = cascader.search(choosing, request.rng, imitated)
+    rules = candidates.thinned()
     if request.tolerance is not None:
-        trial = promises.within_tolerance(rules, cascader, halves, request.tolerance)
+        halves, limit = (choosing, judging[0]), (request.metric, request.tolerance)
+        trial = promises.within_tolerance(rules, cascader, imitated, halves, *limit)
     elif request.max_changed is not None:
-        trial = promises.within_max_changed(rules, cascader, halves, request.max_changed)
+        trial = promises.within_max_changed(rules, cascader, choosing, judging, request.max_changed)
     else:
-        trial = cascader.choose(candidates, judging)
+        trial = cascader.choose(candidates, judging[0])
     return describe(table, {}, cascader, trial)
-
-
-def _as_large_model(model: Model, rows: Rows) -> LargeModel | None:
-    """It knows the classes and the threshold of a model of any library; None for a function."""
-    return (
-        LargeModel(model, "classification", rows.X, rows.y) if hasattr(model, "predict") else None
-    )
-
-
-def _unseen_outputs(
-    request: CascadeRequest, models: dict[str, Model], classes: Array, seed: int
-) -> tuple[dict[str, Array], Array]:
-    """Each model's probabilities, and the full model's decisions, as for rows that are new."""
-    rows, outputs = request.rows, {}
-    decisions = np.zeros(rows.n_rows, dtype=int)
-    for name, model in models.items():
-        outputs[name] = own = np.empty((rows.n_rows, len(classes)))
-        for stand_in, unseen in members.stand_ins(model, rows, request.held_out, seed):
-            X = take_rows(rows.X, unseen)
-            own[unseen] = members.probabilities_of(name, stand_in, X, classes)
-            if not request.reads_labels and name == list(models)[-1]:
-                decisions[unseen] = _decisions(stand_in, X, classes, own[unseen])
-    return outputs, decisions
-
-
-def _decisions(model: Model, X: Table, classes: Array, probabilities: Array) -> Array:
-    """By its own `predict`, where that gives labels, as a bare booster's does not."""
-    if hasattr(model, "classes_") and hasattr(model, "predict"):
-        positions = positions_in(np.ravel(model.predict(X)), classes)
-        if len(positions) == len(probabilities) and positions.min() >= 0:
-            return positions
-    return np.asarray(probabilities.argmax(axis=1))

@@ -1,22 +1,30 @@
 """A `CascadeClassifier`'s models: their fits, costs, and outputs on rows that are new to them."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, is_regressor
 
 from evoens._checks import check_amounts
 from evoens._indexes import in_member_order
 from evoens._options import option
 from evoens._predictions import check_finite
+from evoens._targets import distinct_labels, encode
 from evoens._types import Array, Model, Table
+from evoens.blending.cascades.results import Cascade
 from evoens.blending.scores import Scale, as_probabilities
 from evoens.estimators.compressed import CompressedClassifier
 from evoens.models import Ensemble
-from evoens.models.foreign.boosters import probability_function, with_sklearn_methods
+from evoens.models.foreign.boosters import (
+    knows_labels_by_position,
+    probability_function,
+    with_sklearn_methods,
+)
 from evoens.models.foreign.fitting import can_start_afresh, fit_copy, has_been_fitted
-from evoens.models.foreign.large_model import tasks_of
+from evoens.models.foreign.large_model import LargeModel
 from evoens.models.foreign.members import FORESTS
 from evoens.models.foreign.outputs import model_output
 from evoens.models.foreign.timing import time_per_row
@@ -25,6 +33,7 @@ from evoens.pool import Pool
 from evoens.problems.cascade_selection import NO_REGRESSION
 from evoens.rows import Rows
 from evoens.rows.holding_out import deal_folds
+from evoens.rows.tables import take_rows
 from evoens.shrinking.request import NEEDS_A_FITTED_MODEL
 
 FULL = "full"
@@ -57,7 +66,7 @@ def named_models(estimators: Any, reserved: Collection[str]) -> dict[str, Model]
             raise TypeError(
                 f"estimators must be a classifier or a list of (name, classifier): {model!r:.80}"
             )
-        if "classification" not in tasks_of(split_pipeline(model)[1]):
+        if isinstance(model, BaseEstimator) and is_regressor(model):
             raise ValueError(f"model {name!r} is a regressor; {NO_REGRESSION}")
     return dict(pairs)
 
@@ -80,6 +89,15 @@ def fit_members(
     }
 
 
+def classes_of(model: Model, rows: Rows) -> Array:
+    """Those of a fitted model of any library. A function's are those of y, or else numbers."""
+    if hasattr(model, "predict"):
+        return np.asarray(LargeModel(model, "classification", rows.X, rows.y).classes)
+    if rows.y is not None:
+        return distinct_labels(rows.y)
+    return np.arange(max(2, np.size(model(take_rows(rows.X, np.arange(1))))))
+
+
 def gives_only_scores(model: Model) -> bool:
     own = with_sklearn_methods(model)
     has_probabilities = hasattr(own, "predict_proba") or probability_function(model)
@@ -95,7 +113,44 @@ def probabilities_of(name: str, model: Model, X: Table, classes: Array) -> Array
     return np.asarray(Pool(output[None], classes=classes, names=[name]).predictions[0], float)
 
 
-def stand_ins(model: Model, rows: Rows, held_out: bool, seed: int) -> Iterator[tuple[Model, Array]]:
+def decisions_of(name: str, model: Model, X: Table, classes: Array) -> Array:
+    """Booleans of shape (rows, classes), by the model's own `predict` where that gives labels."""
+    gives_labels = hasattr(model, "classes_") and hasattr(model, "fit")
+    if gives_labels and not knows_labels_by_position(split_pipeline(model)[1]):
+        columns = encode(np.ravel(model.predict(X)), classes, f"model {name!r}")
+    else:
+        columns = probabilities_of(name, model, X, classes).argmax(axis=1)
+    return np.asarray(columns[:, None] == np.arange(len(classes)))
+
+
+def unseen_outputs(
+    models: dict[str, Model], rows: Rows, classes: Array, held_out: bool, seed: int
+) -> tuple[dict[str, Array], Array]:
+    """Each model's probabilities, and the full model's decisions, as for rows that are new."""
+    outputs, decisions = {}, np.empty(rows.n_rows, dtype=int)
+    for name, model in models.items():
+        outputs[name] = np.empty((rows.n_rows, len(classes)))
+        for stand_in, unseen in _stand_ins(model, rows, held_out, seed):
+            X = take_rows(rows.X, unseen)
+            outputs[name][unseen] = probabilities_of(name, stand_in, X, classes)
+            if len(outputs) == len(models):
+                decisions[unseen] = decisions_of(name, stand_in, X, classes).argmax(axis=1)
+    return outputs, decisions
+
+
+def by_own_decisions(found: Cascade, models: dict[str, Model]) -> Model:
+    """The cascade's estimator for labels. A last stage that decides alone does so by `predict`."""
+    rule, name = found.rule, found._used[-1]
+    if rule.keeps[-1] == 0 and rule.weights[-1] == 1 and name == list(models)[-1]:
+        models = models | {name: partial(decisions_of, name, models[name], classes=found.classes)}
+        scores = {other: own for other, own in found.scores.items() if other != name}
+        found = replace(found, scores=scores)
+    return found.to_estimator(models)
+
+
+def _stand_ins(
+    model: Model, rows: Rows, held_out: bool, seed: int
+) -> Iterator[tuple[Model, Array]]:
     """Models like this one, each with the positions of some rows that it has not seen."""
     if held_out:
         yield model, np.arange(rows.n_rows)

@@ -76,7 +76,7 @@ def test_with_no_budget_it_is_as_good_as_the_best_model_for_less():
     assert spent(found, NEW) < 85
 
 
-@pytest.mark.parametrize("rubbish", [np.nan, -999.0, np.inf])
+@pytest.mark.parametrize("rubbish", [np.nan, -999.0, np.array("skipped", dtype=object)])
 def test_a_prediction_that_no_row_reaches_is_never_read(found, rubbish):
     called = found.called(NEW)
     spoilt = {name: np.where(called[[name]], own, rubbish) for name, own in NEW.items()}
@@ -145,6 +145,20 @@ def test_the_fitted_score_is_scikit_learns_of_its_labels(name, reference):
     )
 
 
+def test_a_slow_metric_of_labels_has_its_threshold_found_once():
+    (table, y), calls = two_classes(300), []
+
+    def f2(y_true, labels):
+        calls.append(None)
+        hits = np.sum(y_true & labels)
+        return 5 * hits / (4 * y_true.sum() + labels.sum())
+
+    found = quick(table, y, Metric(f2, "max", response="labels"))
+    assert {point.threshold for point in found.front} == {found.threshold}
+    assert found.threshold < 0.4
+    assert len(calls) < 200 * len(found.front)
+
+
 def test_the_summary_shows_no_gain_from_noise():
     rng = np.random.default_rng(0)
     noise, y = rng.random((300, 12)), rng.integers(2, size=300)
@@ -200,6 +214,10 @@ def test_a_saved_cascade_predicts_the_same_and_its_file_says_how(found, tmp_path
         (lambda file: file["stages"][0].update(model="other"), "distinct models that have a cost"),
         (lambda file: file["stages"][0].update(margin=1), "the first null"),
         (lambda file: file["stages"][1].update(offsets=[0]), "offsets must hold 3"),
+        (lambda file: file["stages"][1].update(margin=-1), "numbers from 0"),
+        (lambda file: file["stages"][1].update(share=-4), "share must hold"),
+        (lambda file: file.update(classes=[0, 0, 1]), "distinct labels"),
+        (lambda file: file.update(positive="q"), "positive has the label"),
         (lambda file: file.update(form="mean"), "form"),
     ],
 )

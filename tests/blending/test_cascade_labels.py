@@ -79,7 +79,7 @@ def test_a_thousand_classes_take_no_array_of_rows_by_classes():
     labels = np.where(
         rng.random(confidence.shape) < confidence, y, rng.integers(1000, size=y.shape)
     )
-    settings = {"costs": [1, 2, 3, 4], "evaluations": 50, "max_cost": 3}
+    settings = {"costs": [1, 2, 3, 4], "evaluations": 50, "max_cost": 3, "classes": range(1000)}
     quick(labels[:, :500], y[:500], confidence=confidence[:, :500], **settings)  # compiles
     tracemalloc.start()
     found = quick(labels, y, confidence=confidence, **settings)
@@ -112,11 +112,26 @@ def test_text_labels_mix_with_models_that_give_probabilities():
     assert np.mean(found.predict_labels(given, sure) == names[y]) > np.mean(labels["small"] == y)
 
 
-def test_a_class_that_only_the_models_name_joins_the_classes():
-    probabilities, y = ladder(600, 6)
+@pytest.mark.parametrize("n_classes", [2, 60])
+def test_a_label_that_is_no_class_is_no_opinion_and_sends_the_row_on(n_classes):
+    probabilities, y = ladder(1500, n_classes)
     labels, confidence = as_answers(probabilities)
-    found = quick(labels, np.minimum(y, 4), confidence=confidence, evaluations=0)
-    assert found.classes.tolist() == list(range(6))
+    declines = np.arange(1500) % 10 == 0
+    labels["tiny"] = np.where(declines, "I cannot say", labels["tiny"].astype(str))
+    with pytest.warns(UserWarning, match=r"'tiny' gives labels such as \['I cannot say'\]"):  # noqa: PT031
+        found = quick(labels, y, confidence=confidence, max_cost=3)
+        called = found.called(labels, confidence)
+    assert found.classes.tolist() == list(range(n_classes))
+    assert found.stages.index[0] == "tiny"
+    assert (called[declines].sum(axis=1) > 1).all()
+
+
+def test_a_constant_or_infinite_confidence_will_do():
+    probabilities, y = ladder(600)
+    labels, confidence = as_answers(probabilities)
+    confidence |= {"huge": 1, "small": np.where(confidence["small"] < -0.7, -np.inf, 0)}
+    found = quick(labels, y, confidence=confidence, evaluations=100)
+    assert np.mean(found.predict_labels(labels, confidence) == y) > np.mean(labels["large"] == y)
 
 
 LABELS, CONFIDENCE = as_answers(ladder(200)[0])
@@ -125,7 +140,7 @@ LABELS, CONFIDENCE = as_answers(ladder(200)[0])
 @pytest.mark.parametrize(
     ("labels", "confidence", "message"),
     [
-        ({"tiny": np.array(list("abc"))[LABELS["tiny"]]}, {}, "label '.', which is not among"),
+        ({"tiny": np.array(list("abc"))[LABELS["tiny"]]}, {}, "which are not among the cl"),
         ({}, {"tiny": np.r_[np.nan, CONFIDENCE["tiny"][1:]]}, "'tiny' lacks a label or a conf"),
         ({}, {"other": CONFIDENCE["tiny"]}, "'other', which is none of the models"),
         ({}, {"tiny": CONFIDENCE["tiny"][:5]}, "200 labels and 5 confidences"),
@@ -137,9 +152,14 @@ def test_bad_answers_are_refused_with_the_cause(labels, confidence, message):
         quick(LABELS | labels, ladder(200)[1], confidence=CONFIDENCE | confidence)
 
 
+def test_a_model_of_labels_that_has_no_confidence_is_named():
+    with pytest.raises(ValueError, match="'small' gives labels, and a cascade must know how sure"):
+        quick(LABELS, ladder(200)[1], confidence={"tiny": CONFIDENCE["tiny"]})
+
+
 def test_new_rows_need_their_confidence_and_known_labels():
     found = quick(LABELS, ladder(200)[1], confidence=CONFIDENCE, evaluations=0)
     with pytest.raises(ValueError, match="needs confidence="):
         found.predict(LABELS)
-    with pytest.raises(ValueError, match="gives the label 7, which is not among"):
+    with pytest.raises(ValueError, match=r"labels such as \[7\], which are not among"):
         found.predict({name: np.full(200, 7) for name in COSTS}, CONFIDENCE)

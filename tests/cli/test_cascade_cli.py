@@ -50,7 +50,7 @@ def test_it_finds_what_python_does_and_applies_it_to_a_file_with_gaps(capsys):
 
 
 def test_a_file_for_each_service_need_hold_only_the_rows_that_reach_it(capsys):
-    answers = {n: {"label": NAMES[LABELS[n]], "confidence": CONFIDENCE[n]} for n in COSTS}
+    answers = {n: {"animal": NAMES[LABELS[n]], "confidence": CONFIDENCE[n]} for n in COSTS}
     files = [write(f"{name}_oof.csv", own) for name, own in answers.items()]
     assert main(["cascade", *files, "--truth", "truth.csv", *FIT]) == 0
     found, texts = Cascade.load("cascade.json"), {n: NAMES[own] for n, own in LABELS.items()}
@@ -83,6 +83,18 @@ def test_one_table_and_an_npz_file_hold_labels_and_confidences_alike(capsys):
     for command in "blend", "compare":
         assert main([command, "pool.npz"]) == 2
         assert "only a cascade can combine" in capsys.readouterr().err
+
+
+def test_padded_labels_match_and_a_dropped_model_takes_its_confidence_along():
+    table = {name: [f"{label:02}" for label in own] for name, own in (LABELS | {"y": Y}).items()}
+    write("all.csv", table | {f"{name}_confidence": own for name, own in CONFIDENCE.items()})
+    assert main(["cascade", "all.csv", "--target", "y", "--drop", "small", *FIT]) == 0
+    assert list(Cascade.load("cascade.json").costs.index) == ["tiny", "large", "huge"]
+
+
+def test_a_saved_cascade_takes_no_new_limit(capsys):
+    assert main(["cascade", "--weights", "c.json", "--test", "t.csv", "--max-cost", "2"]) == 2
+    assert "limits are for a fit" in capsys.readouterr().err
 
 
 def test_labels_with_no_confidence_and_values_are_refused(capsys):

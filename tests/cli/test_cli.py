@@ -151,7 +151,7 @@ def test_a_warning_is_one_line_and_is_shown_once(monkeypatch, capsys):
         ("studies._compare", ["compare"], "; the same command resumes from here"),
         ("studies._report", ["report"], ""),
         ("compress._compress", ["compress", "model.txt", "data.csv"], ""),
-        ("blending._blend", ["blend"], ""),
+        ("blending._combine", ["blend"], ""),
     ],
 )
 def test_only_a_study_promises_to_resume(monkeypatch, capsys, handler, arguments, advice):

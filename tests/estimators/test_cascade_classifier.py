@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 from pytest import approx
 from scipy.stats import binom
 from sklearn.base import clone
@@ -11,7 +12,12 @@ from sklearn.datasets import make_moons
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    TunedThresholdClassifierCV,
+)
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -102,6 +108,34 @@ def test_a_tolerance_is_kept_at_a_lower_cost():
     assert found.cascade_.cost < 30
 
 
+@pytest.mark.parametrize("metric", ["recall", "precision", "roc_auc"])
+def test_a_tolerance_is_about_the_models_own_decisions(metric):
+    found, best = make(tolerance=0.03, metric=metric).fit(X, Y), pair()[1][1].fit(X, Y)
+    ours, theirs = (get_scorer(metric)(model, NEW_X, NEW_Y) for model in (found, best))
+    assert ours > theirs - 0.03
+    assert found.score(NEW_X, NEW_Y) > 0.85
+
+
+def test_a_tolerance_follows_a_better_model_than_the_last():
+    found = make(pair()[::-1], costs=[50, 1], tolerance=0.015).fit(X, Y)
+    assert found.score(NEW_X, NEW_Y) > pair()[1][1].fit(X, Y).score(NEW_X, NEW_Y) - 0.015
+
+
+def test_the_budget_holds_for_a_tree_whose_stand_ins_have_other_leaves():
+    models, costs = [("tree", DecisionTreeClassifier(max_depth=4, random_state=0)), pair()[1]], []
+    for seed in range(15):
+        found = make(models, max_cost=8).fit(*make_moons(1000, noise=0.3, random_state=seed))
+        costs.append((found.called(NEW_X[:3000]) @ found.cascade_.costs).mean())
+    assert max(costs) < 9
+
+
+def test_uneven_weights_need_more_rows():
+    with pytest.raises(ValueError, match=r"needs about 822 rows of such weights"):
+        make([pair()[0], ("bayes", GaussianNB())], max_changed=0.01).fit(
+            X[:700], Y[:700], 1 + 3 * Y[:700]
+        )
+
+
 def test_too_few_rows_for_a_tolerance_say_how_many_would_do():
     with pytest.warns(UserWarning, match=r"too few to judge tolerance=0.001.*About [\d,]+ rows"):
         make(tolerance=0.001).fit(X[:300], Y[:300])
@@ -115,7 +149,7 @@ def test_max_changed_holds_in_nineteen_runs_of_twenty():
     every_row, changed = np.arange(len(NEW_X))[:, None], []
     for _ in range(40):
         rows = rng.integers(len(NEW_X), size=600)
-        found = make(lookups, max_changed=0.03, rows="held_out").fit(rows[:, None], NEW_Y[rows])
+        found = make(lookups, max_changed=0.03, rows="held_out").fit(rows[:, None])
         changed.append(np.mean(found.predict(every_row) != full))
     assert np.mean(np.array(changed) <= 0.03) >= 0.9
     assert np.median(changed) > 0.01
@@ -136,7 +170,15 @@ def test_too_few_rows_for_max_changed_say_how_many_are_needed(groups):
 
 
 @pytest.mark.parametrize(
-    "full", [SVC(), FixedThresholdClassifier(KNeighborsClassifier(25), threshold=0.15)], ids=str
+    "full",
+    [
+        SVC(),
+        FixedThresholdClassifier(SVC(), threshold=-0.7),
+        FixedThresholdClassifier(KNeighborsClassifier(5), threshold=0.2),  # with many ties
+        TunedThresholdClassifierCV(KNeighborsClassifier(10), scoring="f1", cv=2),
+        LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1),
+    ],
+    ids=str,
 )
 def test_the_full_models_own_rule_of_decision_is_followed(full):
     found = make([pair()[0], ("full", full)], max_changed=0.02).fit(X, Y)
@@ -161,9 +203,10 @@ def test_one_model_gets_compressed_copies_as_its_first_stages(monkeypatch):
 
 
 def test_one_model_with_no_limit_and_few_rows_is_kept_alone():
+    model = FixedThresholdClassifier(SVC(), threshold=-0.7)
     with pytest.warns(UserWarning, match="kept alone, as max_changed=0.01 needs about 598 rows"):
-        found = CascadeClassifier(GaussianNB()).fit(X[:100], Y[:100])
-    assert np.array_equal(found.predict(X), GaussianNB().fit(X[:100], Y[:100]).predict(X))
+        found = CascadeClassifier(model).fit(X[:100], Y[:100])
+    assert np.array_equal(found.predict(X), model.fit(X[:100], Y[:100]).predict(X))
 
 
 def test_a_grid_search_reaches_the_named_models():

@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from sklearn.metrics import accuracy_score, log_loss
 
 from evoens import Constraint, Pool, check_problem, search
-from evoens.blending.cascades.search import (
+from evoens.blending.cascades.searches import (
     MARGINS,
     SIMPLE_WAYS,
     GuidedCascades,

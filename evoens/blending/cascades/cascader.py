@@ -1,19 +1,21 @@
 """Searching for cascades on any rows, and choosing among them, as every fold must repeat."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from evoens._ties import ROUNDING
 from evoens._types import Array
-from evoens.blending.cascades.search import EVALUATIONS, Found, GuidedCascades, evolve
+from evoens.blending.cascades.searches import EVALUATIONS, Found, GuidedCascades, evolve
 from evoens.blending.cascades.tables import Part
 from evoens.blending.sampling import sample_rows
 from evoens.blending.thresholds import (
     Thresholds,
+    choose_threshold,
     class_thresholds,
+    has_free_threshold,
     is_best_without_threshold,
     positive_column,
 )
@@ -62,6 +64,13 @@ class Cascader:
     max_models: int | None = None
     evaluations: int = EVALUATIONS
     wants_front: bool = True  # or just the point that `choose` takes
+
+    def for_rows(self, part: Part) -> Self:
+        """With one threshold for all cascades, if the metric needs many calls to find each."""
+        if not has_free_threshold(self.metric, part.truth) or self.metric.function in list(METRICS):
+            return self
+        threshold = float(np.asarray(self._threshold_of_stack(part.pool)))
+        return replace(self, metric=Metric(self.metric, threshold=threshold))
 
     def search(
         self, part: Part, rng: np.random.Generator, imitated: int | None = None
@@ -119,10 +128,13 @@ class Cascader:
         """Where the stack of all members would draw the line, so that rows near it go on."""
         if self._needs_no_threshold or not self.metric.reads_labels:
             return None
-        stack = fit_stack(pool, METRICS["log_loss"], np.arange(len(pool))).stack
-        threshold = Part(pool, pool, None).threshold(self.metric, stack.predict(pool.stored))
+        threshold = self._threshold_of_stack(pool)
         positive = positive_column(self.metric.positive, pool.classes)
         return None if threshold is None else class_thresholds(threshold, positive).clip(min=1e-4)
+
+    def _threshold_of_stack(self, pool: Pool) -> Thresholds:
+        stack = fit_stack(pool, METRICS["log_loss"], np.arange(len(pool))).stack
+        return choose_threshold(self.metric, pool, stack.predict(pool.stored))
 
 
 def _cost_on_new_rows(prices: Array, reached: Array, part: Part) -> float:

@@ -9,6 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 from evoens._types import Array
 
+MISSING, STRAY = -1, -2  # in place of a label: there is none, or it is no class
+
 _LEVELS = 33  # quantiles of a model's confidence that are kept, to rank new values by
 _KNOTS = np.linspace(0, 1, 6)  # the ranks at which the curve may bend
 # The regression has one ridge, so these say how freely each kind of term moves.
@@ -18,7 +20,7 @@ _CURVE_SCALE, _SLOPE_SCALE = 3.0, 1.75
 class Answers(NamedTuple):
     """One model's labels, as positions among the classes, and its confidence in each."""
 
-    labels: Array  # -1 where there is none
+    labels: Array
     confidence: Array
 
     def take(self, rows: Array) -> "Answers":
@@ -44,8 +46,10 @@ class Reliability(NamedTuple):
         cls, answers: Answers, targets: Array, row_weights: Array, n_classes: int, is_dense: bool
     ) -> Self:
         """By a logistic regression. With `is_dense`, it counts the mistakes of each kind too."""
-        labels, confidence = answers
-        counted = np.sort(confidence[row_weights > 0])
+        is_class = answers.labels >= 0
+        labels, confidence = answers.take(is_class)
+        targets, row_weights = targets[is_class], row_weights[is_class]
+        counted = np.sort(confidence[row_weights > 0] if row_weights.any() else answers.confidence)
         levels = np.unique(np.quantile(counted, np.linspace(0, 1, _LEVELS), method="nearest"))
         places = counted.searchsorted(levels, "left") + counted.searchsorted(levels, "right")
         ranks = places / (2 * len(counted))
@@ -77,11 +81,12 @@ class Reliability(NamedTuple):
         return np.asarray(expit(curve + self.offsets[labels] + self.slopes[labels] * (rank - 0.5)))
 
     def probabilities(self, answers: Answers) -> Array:
-        """Those of every class, of shape (rows, classes)."""
+        """Those of every class, of shape (rows, classes). They are equal for a stray label."""
         assert self.mistakes is not None
         chances = self.chances(answers)
         probabilities = (1 - chances[:, None]) * self.mistakes[answers.labels]
         probabilities[np.arange(len(chances)), answers.labels] = chances
+        probabilities[answers.labels == STRAY] = 1 / len(self.mistakes)
         return np.asarray(probabilities)
 
 
@@ -107,6 +112,7 @@ class Shortlists:
         """List a model's labels, and give its probability for each place."""
         n_places = self.labels.shape[1]
         chances = chances.clip(min=1.05 / n_places)  # so that its own label leads
+        chances[labels == STRAY] = 1 / n_places
         probabilities = np.repeat((1 - chances[:, None]) / (n_places - 1), n_places, axis=1)
         probabilities[np.arange(len(rows)), self.place(model, rows, labels)] = chances
         return probabilities
@@ -114,7 +120,7 @@ class Shortlists:
     def most_probable(self, by_place: Array) -> Array:
         """Each row's class."""
         places = np.where(self.labels < 0, -1, by_place).argmax(axis=1)
-        return np.asarray(self.labels[np.arange(len(places)), places])
+        return np.asarray(self.labels[np.arange(len(places)), places].clip(min=0))
 
     def over_classes(self, by_place: Array) -> Array:
         """Probabilities of shape (rows, classes). The classes that none has named share evenly."""

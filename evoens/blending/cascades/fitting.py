@@ -15,7 +15,7 @@ from evoens._types import Array, Seed, Table
 from evoens.blending.cascades.cascader import Candidates, Cascader, Trial
 from evoens.blending.cascades.confidence import Reliability
 from evoens.blending.cascades.results import Cascade, CascadeFront
-from evoens.blending.cascades.search import EVALUATIONS
+from evoens.blending.cascades.searches import EVALUATIONS
 from evoens.blending.cascades.tables import ModelOutputs, Part, read_outputs
 from evoens.blending.climbing import ModelLimits
 from evoens.blending.forms import BLEND, BLEND_EVALUATIONS, Blender, Combiner, predict
@@ -71,7 +71,8 @@ def cascade(
         The most stages; by default 8.
     confidence : DataFrame, dict or array, optional
         For each model that gives labels, a number for each row that says how sure it is, on any
-        scale. A constant will do for a model that has none.
+        scale. A constant will do for a model that has none. A label that is no class counts as
+        no opinion, with a warning.
     sample_weight : array-like of shape (rows,), optional
         The weight of each row in the metric and in the mean cost.
     groups : array-like of shape (rows,), optional
@@ -168,12 +169,13 @@ def fit_cascade(
         rows = sample_rows(part.pool, training_rows, ROWS_OF_A_FOLD, fold_rng)
         own_reliabilities = table.reliabilities(rows)
         training, held_out = (table.part(own, own_reliabilities) for own in (rows, held_rows))
-        _, chosen, rivals = fit(in_a_fold, training, fold_rng)
+        _, chosen, rivals = fit(in_a_fold.for_rows(training), training, fold_rng)
         scores = {name: score_rival(rival, training, held_out) for name, rival in rivals.items()}
         prediction, _ = held_out.run(chosen.rule)
         return scores | {CASCADE: held_out.score(metric, prediction, chosen.threshold)}
 
     search_rng, fold_rng = rng.spawn(2)  # so that the stages do not depend on the folds
+    cascader = cascader.for_rows(part)
     candidates, chosen, rivals = fit(cascader, part, search_rng)
     figures = {CASCADE: _figures(chosen)}
     for name, rival in rivals.items():

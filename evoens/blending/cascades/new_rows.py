@@ -9,8 +9,8 @@ import pandas as pd
 from evoens._indexes import check_same_index
 from evoens._predictions import read_each_model
 from evoens._types import Array, Model, Table
-from evoens.blending.cascades.confidence import Answers
-from evoens.blending.cascades.label_tables import one_column, read_answers
+from evoens.blending.cascades.confidence import MISSING, Answers
+from evoens.blending.cascades.label_tables import confidence_column, one_column, read_answers
 from evoens.blending.tables import find_models
 from evoens.models.foreign.outputs import model_output
 from evoens.rows import Rows
@@ -41,13 +41,12 @@ def from_tables(
     sure = find_models(confidence, every_name, list(giving_labels), None) if giving_labels else {}
     if used[0] not in found:
         raise ValueError(f"every row needs the prediction of {used[0]!r}, and none was given")
-    columns = read_each_model(
-        {name: own for name, own in found.items() if name not in giving_labels}, None, classes
-    )
-    for name in found.keys() & giving_labels:
-        columns[name] = one_column(name, found[name], "label")
-    confidences = {name: one_column(name, own, "confidence") for name, own in sure.items()}
+    columns = {
+        name: one_column(name, own, "label") if name in giving_labels else own
+        for name, own in found.items()
+    }
     n_rows = len(columns[used[0]])
+    confidences = {name: confidence_column(name, own, n_rows) for name, own in sure.items()}
     for name, own in [*columns.items(), *confidences.items()]:
         if len(own) != n_rows:
             raise ValueError(
@@ -60,7 +59,9 @@ def from_tables(
             return None
         if name in giving_labels:
             return read_answers(name, columns[name][rows], confidences[name][rows], classes)
-        return columns[name][rows]
+        own = columns[name]
+        reaching = [own[row] for row in rows] if isinstance(own, list) else take_rows(own, rows)
+        return read_each_model({name: reaching}, None, classes)[name]
 
     return NewRows(_index_of(predictions, n_rows), ask)
 
@@ -107,7 +108,7 @@ def _ask_for_labels(name: Any, model: Model, X: Table, classes: Array) -> Answer
     if not isinstance(answer, tuple) or len(answer) != 2:
         raise TypeError(f"model {name!r} must return a tuple of its labels and its confidences")
     labels, confidence = answer
-    columns = one_column(name, labels, "label"), one_column(name, confidence, "confidence")
+    columns = one_column(name, labels, "label"), confidence_column(name, confidence, Rows(X).n_rows)
     return read_answers(name, *columns, classes)
 
 
@@ -116,5 +117,5 @@ def is_answered(output: Array | Answers | None, n_rows: int) -> Array:
     if output is None:
         return np.zeros(n_rows, dtype=bool)
     if isinstance(output, Answers):
-        return np.asarray(output.labels >= 0)
+        return np.asarray(output.labels != MISSING)
     return np.asarray(~np.isnan(output if output.ndim == 1 else output @ np.ones(output.shape[1])))

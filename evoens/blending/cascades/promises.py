@@ -1,7 +1,7 @@
 """Choosing a cascade that keeps a promise, by rows that took no part in the search."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
-from itertools import takewhile
 
 import numpy as np
 from scipy.optimize import brentq
@@ -12,14 +12,16 @@ from evoens._types import Array
 from evoens._warning import warn
 from evoens.blending.cascades.cascader import Cascader, Trial
 from evoens.blending.cascades.tables import Part
-from evoens.blending.thresholds import Thresholds, class_thresholds, decide, positive_column
-from evoens.measures import Metric
+from evoens.blending.thresholds import class_thresholds, decide
+from evoens.measures import METRICS, Metric
+from evoens.measures.metrics import bind_to_pool
 from evoens.models import Stages
 from evoens.models.stages import leads_of
 from evoens.problems.stack_fit import FLOOR
 from evoens.shrinking.gaps import GapEstimator
 
 CONFIDENCE = 0.95
+_ERRORS = 1.645  # standard errors, for that confidence on one side
 
 
 def alone(member: int, n_classes: int) -> Stages:
@@ -46,6 +48,12 @@ def too_few_to_promise(max_changed: float, weights: Array, groups: Array | None)
     if (count := _independent_rows(weights, groups)) >= needed - 1e-6:
         return None
     unit = "rows" if groups is None else "groups"
+    if count < (actual := _independent_rows(1.0 * (weights > 0), groups)) - 1e-6:
+        needed, count, unit = (
+            int(np.ceil(needed * actual / count)),
+            actual,
+            f"{unit} of such weights",
+        )
     return (
         f"{option('max_changed', max_changed)} needs about {2 * needed:,} {unit}, of which "
         f"{needed:,} check it with {CONFIDENCE:.0%} confidence, and here {count:,.0f} can"
@@ -59,46 +67,44 @@ def _independent_rows(weights: Array, groups: Array | None) -> float:
 
 
 def within_max_changed(
-    rules: Iterable[Stages], cascader: Cascader, parts: tuple[Part, Part], max_changed: float
+    rules: Iterable[Stages],
+    cascader: Cascader,
+    choosing: Part,
+    judging: list[Part],
+    max_changed: float,
 ) -> Trial:
-    """Cheap stages, and then the last member's own decision for the rows that they leave unsure.
+    """Cheap stages, and then the last member alone for the rows that they leave unsure.
 
-    The labels of the `parts` are that member's decisions. The first chooses the cheap stages, and
-    the second sets the last margin. A narrower margin only ever adds changes, so the narrowest
+    The parts' labels are that member's decisions. `choosing` picks the cheap stages, and the last
+    margin must suit each of `judging`. A narrower margin only ever adds changes, so the narrowest
     whose count passes a binomial test keeps the promise at that test's level.
     """
-    (choosing, judging), threshold = parts, cascader.metric.threshold
-    costs, full = choosing.pool.costs, len(choosing.pool) - 1
+    costs, full, threshold = choosing.pool.costs, len(choosing.pool) - 1, cascader.metric.threshold
     assert costs is not None
     assert not isinstance(threshold, str)
+    last, allowed = (
+        alone(full, choosing.pool.n_classes),
+        _share_that_passes(max_changed, judging[0]),
+    )
 
-    def changes(probabilities: Array, part: Part) -> Array:
-        is_changed = decide(probabilities, threshold) != part.pool.targets
-        return np.asarray(part.pool.row_shares * is_changed)
-
-    last = alone(full, choosing.pool.n_classes)
-    strays = changes(judging.run(last)[0], judging).sum()
-    if (allowed := _share_that_passes(max_changed, judging) - strays) < 0:
-        raise ValueError(
-            f"the full model's predict differs from its probabilities on {strays:.1%} of the rows, "
-            f"so no cascade of probabilities can promise {option('max_changed', max_changed)}"
-        )
-
-    def completed(cheap: Stages, part: Part) -> tuple[float, Stages]:
-        probabilities, reached = part.run(cheap)
+    def completed(cheap: Stages, part: Part) -> Trial:
+        probabilities, _ = part.run(cheap)
         leads = leads_of(np.log(probabilities.clip(min=1e-300)) - cheap.handicaps)
-        margin = _narrowest_margin(leads, changes(probabilities, part), allowed)
-        row_costs = costs[cheap.members] @ reached + costs[full] * (leads < margin)
-        rule = cheap._then(last._replace(margins=np.array([margin])))
-        return float(part.pool.row_shares @ row_costs), rule
+        changes = part.pool.row_shares * (decide(probabilities, threshold) != part.pool.targets)
+        margin = _narrowest_margin(leads, changes, allowed)
+        return cascader.try_out(cheap._then(last._replace(margins=np.array([margin]))), part)
+
+    def last_margin(trial: Trial) -> float:
+        return float(trial.rule.margins[trial.rule.members == full].sum())
 
     beginnings = [rule._select(np.cumsum(rule.members == full) == 0) for rule in rules]
     if beginnings := [cheap for cheap in beginnings if len(cheap.members)]:
-        best = min(beginnings, key=lambda cheap: completed(cheap, choosing)[0])
-        cost, rule = completed(best, judging)
-        if cost < costs[full]:
-            return cascader.try_out(rule, judging)
-    return cascader.try_out(last, judging)
+        best = min((completed(cheap, choosing) for cheap in beginnings), key=lambda own: own.cost)
+        cheap = best.rule._select(best.rule.members != full)
+        trial = max((completed(cheap, part) for part in judging), key=last_margin)
+        if trial.cost < costs[full]:
+            return trial
+    return cascader.try_out(last, choosing)
 
 
 def _share_that_passes(max_changed: float, part: Part) -> float:
@@ -118,48 +124,62 @@ def _narrowest_margin(leads: Array, changes: Array, allowed: float) -> float:
     return float(leads[surest_first][is_too_many.argmax()] + 1e-6) if is_too_many.any() else 0.0
 
 
+def best_member(metric: Metric, cascader: Cascader, part: Part) -> int:
+    """The last member, unless another is better both in the metric and in its probabilities."""
+    briers = bind_to_pool(METRICS["brier"], part.pool).member_errors
+
+    def error(member: int) -> float:
+        prediction = _as_decided(alone(member, part.pool.n_classes), cascader, part, metric)
+        return metric.sign * part.score(metric, prediction, None)
+
+    return int(min(np.flatnonzero(briers <= briers[-1])[::-1].tolist(), key=error))
+
+
 def within_tolerance(
-    rules: Iterable[Stages], cascader: Cascader, parts: tuple[Part, Part], tolerance: float
+    rules: Iterable[Stages],
+    cascader: Cascader,
+    member: int,
+    parts: tuple[Part, Part],
+    metric: Metric,
+    tolerance: float,
 ) -> Trial:
-    """The cheapest cascade that scores within the tolerance of the best member, or that member."""
-    (choosing, judging), metric = parts, cascader.metric
-    pool = judging.pool
-    singles = (cascader.try_out(alone(m, pool.n_classes), choosing) for m in range(len(pool)))
-    best = min(singles, key=lambda trial: metric.sign * trial.score)
+    """The cheapest cascade that scores within the tolerance of one member, or else that member."""
+    (choosing, judging), pool = parts, parts[1].pool
+    best = cascader.try_out(alone(member, pool.n_classes), choosing)
 
     def prediction(trial: Trial) -> Array:
-        return _with_threshold_built_in(
-            judging.run(trial.rule)[0], trial.threshold, metric, judging
-        )
+        return _as_decided(trial.rule, cascader, judging, metric)
 
-    at_a_half = Metric(metric, threshold=0.5) if metric.threshold is not None else metric
+    at_a_half = metric if metric.threshold is None else Metric(metric, threshold=0.5)
     gaps = GapEstimator(
         at_a_half, prediction(best), pool.targets, pool.classes, pool.sample_weight, judging.groups
     )
     trials = (cascader.try_out(rule, choosing) for rule in rules)
-    chosen, judged = best, None
-    for judged in takewhile(lambda trial: trial.cost < best.cost, trials):
-        if gaps.gap(prediction(judged), tolerance).is_within(tolerance):
-            chosen = judged
-            break
-    error = 0.0 if judged is None else gaps.gap(prediction(judged), np.inf).error
-    if 0 < tolerance < error < np.inf:
-        needed = (pool.n_rows + choosing.pool.n_rows) * (error / tolerance) ** 2
-        warn(
-            f"The rows are too few to judge {option('tolerance', float(tolerance))}: a difference "
-            f"in {metric.name} has a standard error of about {error:.2g} on them. The cascade may "
-            f"cost more than it need, or miss the tolerance. About {needed:,.0f} rows would do."
-        )
-    return chosen
+    cheaper = [trial for trial in trials if trial.cost < best.cost]
+
+    def is_within(trial: Trial) -> bool:
+        gap = gaps.gap(prediction(trial), tolerance)
+        return gap.is_within(tolerance) and gap.measured + _ERRORS * gap.error <= tolerance
+
+    # To try them all from the cheapest would find one that passes by luck.
+    place = bisect_left(cheaper, True, key=is_within)
+    if cheaper and tolerance:
+        error = gaps.gap(prediction(cheaper[min(place, len(cheaper) - 1)]), np.inf).error
+        # A metric of labels shows no difference that is smaller than one row's.
+        needed = max(pool.n_rows * (error / tolerance) ** 2, metric.reads_labels / tolerance)
+        if pool.n_rows < needed < np.inf:
+            warn(
+                f"The rows are too few to judge {option('tolerance', float(tolerance))} in "
+                f"{metric.name}. The cascade may cost more than it need, or miss the tolerance. "
+                f"About {2 * needed:,.0f} rows would do."
+            )
+    return [*cheaper, best][place]
 
 
-def _with_threshold_built_in(
-    probabilities: Array, threshold: Thresholds, metric: Metric, part: Part
-) -> Array:
-    """Rescaled so that the most probable class is the one that the thresholds give."""
-    if threshold is None:
+def _as_decided(rule: Stages, cascader: Cascader, part: Part, metric: Metric) -> Array:
+    """The probabilities; for a metric of labels, rescaled so that the threshold lies at a half."""
+    probabilities, threshold = part.run(rule)[0], cascader.metric.threshold
+    if threshold is None or not metric.reads_labels:
         return probabilities
-    scaled = probabilities / class_thresholds(
-        threshold, positive_column(metric.positive, part.pool.classes)
-    )
+    scaled = probabilities / class_thresholds(float(threshold), 1)
     return np.asarray(scaled / scaled.sum(axis=1, keepdims=True))

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from evoens._checks import check_amounts, check_name
+from evoens._targets import check_classes, encode
+from evoens._types import Array
 from evoens.blending.cascades.confidence import Reliability
 from evoens.blending.saving import Content, numbers, plain, read_scale, read_threshold
 from evoens.models import Stages
@@ -46,6 +48,9 @@ def fields(content: Content) -> dict[str, Any]:
     costs = pd.Series(dict(content["costs"]), name="cost", dtype=float)
     check_amounts("costs", costs, len(costs))
     classes, stages = np.array(list(content["classes"])), list(content["stages"])
+    check_classes(classes, None, max(2, len(classes)))
+    if content["positive"] is not None:
+        encode(np.array([content["positive"]]), classes, "positive")
     names = [stage["model"] for stage in stages]
     members = costs.index.get_indexer(names)
     if not names or members.min() < 0 or len(set(names)) < len(names):
@@ -61,14 +66,14 @@ def fields(content: Content) -> dict[str, Any]:
         raise ValueError("its stages must all have mistakes or probabilities, or none of them")
     n_columns = len(costs) + 1 if any(are_shortlisted) else len(classes)
 
-    def of_stages(key: str) -> Any:
-        return numbers(key, [stage[key] for stage in stages], len(stages))
+    def of_stages(key: str, above: float = -np.inf) -> Array:
+        return numbers(key, [stage[key] for stage in stages], len(stages), above)
 
     margins = np.array(
         [np.inf if own["margin"] is None else own["margin"] for own in stages], float
     )
-    if margins[0] < np.inf or np.isnan(margins).any():
-        raise ValueError("its margins must be numbers or null, and the first null")
+    if margins[0] < np.inf or not (margins >= 0).all():
+        raise ValueError("its margins must be numbers from 0 or null, and the first null")
     rule = Stages(
         members,
         margins,
@@ -81,7 +86,7 @@ def fields(content: Content) -> dict[str, Any]:
     return {
         "rule": rule,
         "costs": costs,
-        "shares": of_stages("share"),
+        "shares": of_stages("share", above=-1e-12),
         "metric": str(content["metric"]),
         "classes": classes,
         "threshold": read_threshold(content["threshold"], len(classes)),
@@ -95,6 +100,8 @@ def _reliability(
     n_classes: int, levels: Any, ranks: Any, curve: Any, offsets: Any, slopes: Any, mistakes: Any
 ) -> Reliability:
     n_levels = max(1, len(levels))
+    if list(levels) != sorted(levels):
+        raise ValueError("levels must rise")
     if mistakes is not None:
         flat = numbers("mistakes", np.ravel(mistakes), n_classes**2, above=-1e-12)
         mistakes = flat.reshape(n_classes, n_classes)

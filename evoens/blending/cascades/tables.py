@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 from evoens._checks import check_amounts, check_memory
 from evoens._indexes import in_member_order
 from evoens._options import advice
-from evoens._prediction_tables import label_text
 from evoens._predictions import widen
 from evoens._targets import check_classes, check_several_classes, check_y, distinct_labels, encode
 from evoens._types import Array
 from evoens._warning import warn
-from evoens.blending.cascades.confidence import Answers, Reliability, Shortlists
+from evoens.blending.cascades.confidence import MISSING, Answers, Reliability, Shortlists
 from evoens.blending.cascades.label_tables import (
     by_model,
+    confidence_column,
     label_positions,
     one_column,
     read_answers,
@@ -149,12 +149,10 @@ def read_outputs(
         known = check_classes(classes, None, np.size(classes))
     check_several_classes(known)
     if confidence is None:
-        _check_are_no_labels(predictions, known, len(labels))
         given, answers, others = None, {}, predictions
     else:
         given = by_model(predictions, len(labels), "predictions")
         columns = _label_columns(given, by_model(confidence, len(labels), "confidence"))
-        known = known if classes is not None else _with_named_classes(known, columns)
         answers = {name: _all_answers(name, *own, known, labels) for name, own in columns.items()}
         others = {name: own for name, own in given.items() if name not in answers}
         if others and hasattr(predictions, "columns"):  # where a model may have several columns
@@ -163,6 +161,7 @@ def read_outputs(
     outputs: dict[Any, Array | Answers] = dict(answers)
     scores: Mapping[Any, Reading] = {}
     if given is None or len(given) > len(answers):
+        _check_are_no_labels(others, known, len(labels))
         is_open = classes is None and given is None
         settings = {"classes": None if is_open else known, "sample_weight": sample_weight}
         pool, scores, counting = read_table(others, y, None, metric, **settings)
@@ -203,37 +202,18 @@ def _label_columns(
             f"confidence has a column for {strangers[0]!r}, which is none of the models "
             f"{list(predictions)!r:.200}"
         )
+    labels = {name: one_column(name, predictions[name], "label") for name in confidence}
     return {
-        name: (one_column(name, predictions[name], "label"), one_column(name, own, "confidence"))
-        for name, own in confidence.items()
+        name: (own, confidence_column(name, confidence[name], len(own)))
+        for name, own in labels.items()
     }
-
-
-def _with_named_classes(classes: Array, columns: dict[Any, tuple[Array, Array]]) -> Array:
-    """With several classes, a model may name one that these rows happen to lack.
-
-    If most of its labels are unknown, it spells them differently, which `read_answers` refuses.
-    """
-    for labels, _ in columns.values() if len(classes) > 2 else ():
-        is_foreign = label_positions(labels, classes) == -2
-        if 0 < is_foreign.mean() < 0.5:
-            with suppress(ValueError):  # such as text among numbers
-                texts = np.array([label_text(label) for label in labels[is_foreign].tolist()])
-                kind = {"O": object, "U": str}.get(classes.dtype.kind, np.int64)
-                classes = np.union1d(classes, texts.astype(kind))
-    return classes
 
 
 def _all_answers(name: Any, labels: Array, confidence: Array, classes: Array, y: Array) -> Answers:
     if len(labels) != len(y):
         raise ValueError(f"model {name!r} has {len(labels):,} labels, and y has {len(y):,}")
-    try:
-        answers = read_answers(name, labels, confidence, classes)
-    except ValueError as error:
-        raise ValueError(
-            f"{error}{advice('; if it is one, list them all in', 'classes')}"
-        ) from None
-    if (is_missing := answers.labels < 0).any():
+    answers = read_answers(name, labels, confidence, classes)
+    if (is_missing := answers.labels == MISSING).any():
         raise ValueError(
             f"a fit needs every model's answer for every row, and {name!r} lacks a label or a "
             f"confidence in {is_missing.sum():,}, the first being row {is_missing.argmax()}"

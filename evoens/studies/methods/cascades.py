@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from evoens._types import Array
-from evoens.blending.cascades.search import EVALUATIONS, SIMPLE_WAYS, GuidedCascades, evolve
+from evoens.blending.cascades.searches import EVALUATIONS, SIMPLE_WAYS, GuidedCascades, evolve
 from evoens.measures import Constraint
 from evoens.store.fronts import Points
 from evoens.studies.methods.base import ERROR, Goal, Job, Method, Proposal
