@@ -21,7 +21,7 @@ from evoens.blending.forms import Form, predict
 from evoens.blending.saving import Content, numbers, plain, read_scale, read_threshold
 from evoens.blending.scores import Reading
 from evoens.blending.tables import select_models, with_probabilities
-from evoens.blending.thresholds import Thresholds, decide, positive_column
+from evoens.blending.thresholds import Thresholds, column_of_threshold, decide
 from evoens.fronts.trade_off import TradeOff
 from evoens.measures import Metric
 from evoens.models import Stack
@@ -155,7 +155,7 @@ class Blend:
         """
         if self.classes is None:
             raise ValueError("a blend for regression has no labels; use predict")
-        positive = positive_column(self.positive, self.classes)
+        positive = column_of_threshold(self.positive, self.classes)
         return np.asarray(self.classes[decide(self.predict(predictions), self.threshold, positive)])
 
     def to_estimator(self, models: Mapping[Any, Model]) -> Model:

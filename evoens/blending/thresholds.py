@@ -28,7 +28,7 @@ def is_best_without_threshold(metric: Metric) -> bool:
     return metric._definition is DEFINITIONS["accuracy"]
 
 
-def positive_column(positive: object, classes: Array | None) -> int:
+def column_of_threshold(positive: object, classes: Array | None) -> int:
     """The class that a lone threshold is for."""
     return 1 if positive is None else np.asarray(classes).tolist().index(positive)
 

@@ -16,7 +16,7 @@ from evoens.blending.cascades.fitting import describe, fit_cascade
 from evoens.blending.cascades.results import Cascade
 from evoens.blending.cascades.searches import EVALUATIONS
 from evoens.blending.cascades.tables import ModelOutputs, rows_alone
-from evoens.blending.thresholds import choose_threshold, positive_column
+from evoens.blending.thresholds import choose_threshold, column_of_threshold
 from evoens.estimators import cascade_members as members
 from evoens.measures import METRICS, Metric
 from evoens.models.foreign.fitting import fit_copy
@@ -163,7 +163,7 @@ def _as_the_full_model_decides(
         own = METRICS["accuracy"].best_threshold(
             decisions[~judges], choosing.stored[-1], None, [0, 1]
         )
-    elif positive_column(request.metric.positive, choosing.classes) == 1:
+    elif column_of_threshold(request.metric.positive, choosing.classes) == 1:
         own = float(asked)
     else:
         own = 1 - float(asked)

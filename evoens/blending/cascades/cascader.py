@@ -10,14 +10,13 @@ from evoens._ties import ROUNDING
 from evoens._types import Array
 from evoens.blending.cascades.searches import EVALUATIONS, Found, GuidedCascades, evolve
 from evoens.blending.cascades.tables import Part
-from evoens.blending.sampling import sample_rows
 from evoens.blending.thresholds import (
     Thresholds,
     choose_threshold,
     class_thresholds,
+    column_of_threshold,
     has_free_threshold,
     is_best_without_threshold,
-    positive_column,
 )
 from evoens.measures import METRICS, Metric
 from evoens.models import Stages
@@ -44,7 +43,7 @@ class Candidates(NamedTuple):
         return map(self.problem.decode, self.found.thinned())
 
 
-class Trial(NamedTuple):
+class ScoredRule(NamedTuple):
     """A cascade, and what it does on some rows."""
 
     rule: Stages
@@ -78,8 +77,7 @@ class Cascader:
         """Evolve cascades on a sample of the rows: for the labels, or to imitate one member."""
         pool = part.pool
         enough = min(_SEARCHED_ROWS * pool.n_classes, _MOST_SEARCHED_ROWS)
-        of_a_class = 0 if part.shortlists else _SEARCHED_OF_A_CLASS
-        rows = sample_rows(pool, np.flatnonzero(pool.row_shares), enough, rng, of_a_class)
+        rows = part.sample(np.flatnonzero(pool.row_shares), enough, _SEARCHED_OF_A_CLASS, rng)
         sample = pool.take_rows(rows)
         problem = GuidedCascades(
             sample,
@@ -92,7 +90,7 @@ class Cascader:
         found = evolve(problem, self.evaluations, rng, self.max_cost, self.wants_front)
         return Candidates(problem, found)
 
-    def choose(self, candidates: Candidates, part: Part) -> Trial:
+    def choose(self, candidates: Candidates, part: Part) -> ScoredRule:
         """The best that the budget allows; with none, the cheapest that is as good as the best."""
         _, losses, costs = candidates.found
         if self.max_cost is None:
@@ -105,7 +103,7 @@ class Cascader:
                 return trial
         return self.try_out(candidates.problem.cheapest_alone(), part)
 
-    def try_out(self, rule: Stages, part: Part) -> Trial:
+    def try_out(self, rule: Stages, part: Part) -> ScoredRule:
         """Run a cascade, drop the stages that no row takes, and fit any threshold."""
         prediction, reached = part.run(rule)
         is_used = np.asarray(reached.any(axis=1))
@@ -118,7 +116,7 @@ class Cascader:
         is_affordable = self.max_cost is None or (
             _cost_on_new_rows(prices, reached, part) <= self.max_cost * (1 + ROUNDING)
         )
-        return Trial(rule, threshold, score, shares, float(prices @ shares), is_affordable)
+        return ScoredRule(rule, threshold, score, shares, float(prices @ shares), is_affordable)
 
     @property
     def _needs_no_threshold(self) -> bool:
@@ -129,7 +127,7 @@ class Cascader:
         if self._needs_no_threshold or not self.metric.reads_labels:
             return None
         threshold = self._threshold_of_stack(pool)
-        positive = positive_column(self.metric.positive, pool.classes)
+        positive = column_of_threshold(self.metric.positive, pool.classes)
         return None if threshold is None else class_thresholds(threshold, positive).clip(min=1e-4)
 
     def _threshold_of_stack(self, pool: Pool) -> Thresholds:

@@ -12,7 +12,7 @@ from evoens._checks import check_count, make_rng
 from evoens._indexes import check_same_index
 from evoens._options import option, options_of
 from evoens._types import Array, Seed, Table
-from evoens.blending.cascades.cascader import Candidates, Cascader, Trial
+from evoens.blending.cascades.cascader import Candidates, Cascader, ScoredRule
 from evoens.blending.cascades.confidence import Reliability
 from evoens.blending.cascades.results import Cascade, CascadeFront
 from evoens.blending.cascades.searches import EVALUATIONS
@@ -20,7 +20,7 @@ from evoens.blending.cascades.tables import ModelOutputs, Part, read_outputs
 from evoens.blending.climbing import ModelLimits
 from evoens.blending.forms import BLEND, BLEND_EVALUATIONS, Blender, Combiner, predict
 from evoens.blending.results import best_for_their_cost
-from evoens.blending.sampling import ROWS_OF_A_FOLD, sample_rows
+from evoens.blending.sampling import ENOUGH_OF_A_CLASS, ROWS_OF_A_FOLD
 from evoens.blending.validation import BEST_SINGLE, check_folds, summarise
 from evoens.measures.metrics import METRICS, MetricLike, check_metric
 from evoens.models import Stack
@@ -155,7 +155,7 @@ def fit_cascade(
 
     def fit(
         cascader: Cascader, part: Part, rng: np.random.Generator
-    ) -> tuple[Candidates, Trial, dict[str, Combiner]]:
+    ) -> tuple[Candidates, ScoredRule, dict[str, Combiner]]:
         candidates = cascader.search(part, rng)
         blends, _ = blender.fit(part.pool, part.groups, rng)
         rivals = {BEST_SINGLE: blends[BEST_SINGLE], BEST_BLEND: blends[BLEND]}
@@ -166,7 +166,7 @@ def fit_cascade(
         return scored.score(metric, predict(scored.pool, rival), threshold)
 
     def score_fold(training_rows: Array, held_rows: Array) -> dict[str, float]:
-        rows = sample_rows(part.pool, training_rows, ROWS_OF_A_FOLD, fold_rng)
+        rows = part.sample(training_rows, ROWS_OF_A_FOLD, ENOUGH_OF_A_CLASS, fold_rng)
         own_reliabilities = table.reliabilities(rows)
         training, held_out = (table.part(own, own_reliabilities) for own in (rows, held_rows))
         _, chosen, rivals = fit(in_a_fold.for_rows(training), training, fold_rng)
@@ -201,7 +201,10 @@ def fit_cascade(
 
 
 def describe(
-    table: ModelOutputs, reliabilities: Mapping[Any, Reliability], cascader: Cascader, trial: Trial
+    table: ModelOutputs,
+    reliabilities: Mapping[Any, Reliability],
+    cascader: Cascader,
+    trial: ScoredRule,
 ) -> Cascade:
     """A trial of the table's models as the result that users get."""
     used = [table.names[member] for member in trial.rule.members]
@@ -219,7 +222,7 @@ def describe(
     )
 
 
-def _figures(trial: Trial) -> dict[str, float]:
+def _figures(trial: ScoredRule) -> dict[str, float]:
     return {"members": len(trial.shares), "cost": trial.cost, "loss": trial.score}
 
 

@@ -10,7 +10,7 @@ from scipy.stats import beta
 from evoens._options import option
 from evoens._types import Array
 from evoens._warning import warn
-from evoens.blending.cascades.cascader import Cascader, Trial
+from evoens.blending.cascades.cascader import Cascader, ScoredRule
 from evoens.blending.cascades.tables import Part
 from evoens.blending.thresholds import class_thresholds, decide
 from evoens.measures import METRICS, Metric
@@ -72,7 +72,7 @@ def within_max_changed(
     choosing: Part,
     judging: list[Part],
     max_changed: float,
-) -> Trial:
+) -> ScoredRule:
     """Cheap stages, and then the last member alone for the rows that they leave unsure.
 
     The parts' labels are that member's decisions. `choosing` picks the cheap stages, and the last
@@ -87,14 +87,14 @@ def within_max_changed(
         _share_that_passes(max_changed, judging[0]),
     )
 
-    def completed(cheap: Stages, part: Part) -> Trial:
+    def completed(cheap: Stages, part: Part) -> ScoredRule:
         probabilities, _ = part.run(cheap)
         leads = leads_of(np.log(probabilities.clip(min=1e-300)) - cheap.handicaps)
         changes = part.pool.row_shares * (decide(probabilities, threshold) != part.pool.targets)
         margin = _narrowest_margin(leads, changes, allowed)
         return cascader.try_out(cheap._then(last._replace(margins=np.array([margin]))), part)
 
-    def last_margin(trial: Trial) -> float:
+    def last_margin(trial: ScoredRule) -> float:
         return float(trial.rule.margins[trial.rule.members == full].sum())
 
     beginnings = [rule._select(np.cumsum(rule.members == full) == 0) for rule in rules]
@@ -142,12 +142,12 @@ def within_tolerance(
     parts: tuple[Part, Part],
     metric: Metric,
     tolerance: float,
-) -> Trial:
+) -> ScoredRule:
     """The cheapest cascade that scores within the tolerance of one member, or else that member."""
     (choosing, judging), pool = parts, parts[1].pool
     best = cascader.try_out(alone(member, pool.n_classes), choosing)
 
-    def prediction(trial: Trial) -> Array:
+    def prediction(trial: ScoredRule) -> Array:
         return _as_decided(trial.rule, cascader, judging, metric)
 
     at_a_half = metric if metric.threshold is None else Metric(metric, threshold=0.5)
@@ -157,7 +157,7 @@ def within_tolerance(
     trials = (cascader.try_out(rule, choosing) for rule in rules)
     cheaper = [trial for trial in trials if trial.cost < best.cost]
 
-    def is_within(trial: Trial) -> bool:
+    def is_within(trial: ScoredRule) -> bool:
         gap = gaps.gap(prediction(trial), tolerance)
         return gap.is_within(tolerance) and gap.measured + _ERRORS * gap.error <= tolerance
 

@@ -19,7 +19,7 @@ from evoens.blending.cascades.confidence import Answers, Reliability, Shortlists
 from evoens.blending.cascades.new_rows import NewRows
 from evoens.blending.estimators import as_estimator, pick_models
 from evoens.blending.scores import Reading, as_probabilities
-from evoens.blending.thresholds import Thresholds, decide, positive_column
+from evoens.blending.thresholds import Thresholds, column_of_threshold, decide
 from evoens.fronts.trade_off import TradeOff
 from evoens.models import Stages
 from evoens.models.foreign.outputs import check_output
@@ -162,7 +162,7 @@ class Cascade:
         probabilities, _, shortlists, _ = self._run(self._read(predictions, confidence))
         if shortlists:
             return np.asarray(self.classes[shortlists.most_probable(probabilities)])
-        positive = positive_column(self.positive, self.classes)
+        positive = column_of_threshold(self.positive, self.classes)
         return np.asarray(self.classes[decide(probabilities, self.threshold, positive)])
 
     def called(

@@ -24,6 +24,7 @@ from evoens.blending.cascades.label_tables import (
     read_answers,
 )
 from evoens.blending.leaks import doubts
+from evoens.blending.sampling import sample_rows
 from evoens.blending.scores import Reading
 from evoens.blending.tables import read_table
 from evoens.blending.thresholds import Thresholds, choose_threshold, score_labels, score_prediction
@@ -42,6 +43,10 @@ class Part(NamedTuple):
     truth: Pool
     groups: Array | None
     shortlists: Shortlists | None = None
+
+    def sample(self, rows: Array, enough: int, of_a_class: int, rng: np.random.Generator) -> Array:
+        """As `sample_rows`, except that a shortlist's rare places are no classes to keep."""
+        return sample_rows(self.pool, rows, enough, rng, 0 if self.shortlists else of_a_class)
 
     def run(self, rule: Stages) -> tuple[Array, Array]:
         """A cascade's probabilities, and the rows that take each of its stages."""
@@ -84,7 +89,7 @@ class ModelOutputs:
 
     def reliabilities(self, rows: Array) -> dict[Any, Reliability]:
         """For each model that gives labels, as these rows show it."""
-        truth = self.truth.take_rows(rows)
+        truth = self._truth_of(rows)
         row_weights, is_dense = truth.row_shares * effective_rows(truth), not self.is_shortlisted
         return {
             name: Reliability.fit(
@@ -95,7 +100,7 @@ class ModelOutputs:
         }
 
     def part(self, rows: Array, reliabilities: Mapping[Any, Reliability]) -> Part:
-        truth = self.truth.take_rows(rows)
+        truth = self._truth_of(rows)
         groups = None if self.groups is None else self.groups[rows]
         if self.is_shortlisted:
             pool, shortlists = self._shortlisted(rows, truth, reliabilities)
@@ -112,6 +117,13 @@ class ModelOutputs:
         pool = truth._with_predictions(stored)
         pool.costs = self.costs
         return Part(pool, truth, groups)
+
+    def _truth_of(self, rows: Array) -> Pool:
+        """`take_rows` would make an array of rows by classes."""
+        y, classes, weights = self.truth.y, self.truth.classes, self.truth.sample_weight
+        assert y is not None
+        assert classes is not None
+        return rows_alone(y[rows], classes, None if weights is None else weights[rows])
 
     def _shortlisted(
         self, rows: Array, truth: Pool, reliabilities: Mapping[Any, Reliability]
