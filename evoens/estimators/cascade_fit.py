@@ -1,7 +1,6 @@
 """From a `CascadeClassifier`'s models and rows to its cascade."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,45 +67,51 @@ def fit_request(request: CascadeRequest) -> tuple[Cascade, dict[str, Model]]:
     *_, (full, full_model) = models.items()
     classes = members.classes_of(full_model, rows)
     outputs, decisions = members.unseen_outputs(models, rows, classes, held_out, seed)
-
-    def outputs_of(models: dict[str, Model]) -> dict[str, Array]:
-        return {n: members.probabilities_of(n, own, rows.X, classes) for n, own in models.items()}
-
-    truth_of = partial(rows_alone, classes=classes, sample_weight=rows.sample_weight)
-
     if request.builds_copies and judges.any():
         choosing, teacher = rows.take(~judges), full_model
         if request.reads_labels and not held_out:
             teacher = fit_copy(full_model, choosing, seed)  # or the judges' labels would leak
         copies = members.compressed_copies(teacher, choosing, len(classes), held_out, seed)
-        models = copies | {name: members.for_few_rows(model) for name, model in models.items()}
-        outputs = outputs_of(copies) | outputs
+        models = copies | {full: members.for_few_rows(full_model)}
+        outputs = members.own_outputs(copies, rows.X, classes) | outputs
+
+    y = rows.targets if request.reads_labels else classes[decisions]
     table = ModelOutputs(
         dict(outputs),
         members.costs_of(request.costs, models, rows.X, classes),
-        truth_of(rows.targets if request.reads_labels else classes[decisions]),
+        rows_alone(y, classes, rows.sample_weight),
         rows.groups,
         {name: members.AS_LOGITS for name, own in models.items() if members.gives_only_scores(own)},
     )
     tables = [table]
     if not (held_out or request.builds_copies) and (request.max_cost or request.max_changed):
-        # A stand-in may stop other rows than its model will, as a tree with other leaves does.
-        tables.append(replace(table, outputs=dict(outputs_of(models))))
-        if request.max_changed:
-            own = members.decisions_of(full, full_model, rows.X, classes).argmax(axis=1)
-            wrong, wrong_if_unseen = (np.sum(classes[each] != rows.y) for each in (own, decisions))
-            if 2 * wrong > wrong_if_unseen:  # or else it only repeats labels that it has memorised
-                tables[1] = replace(tables[1], truth=truth_of(classes[own]))
+        tables.append(_without_stand_ins(request, table, models, classes))
 
     evaluations = min(EVALUATIONS, _EVALUATIONS_OF_A_MODEL * len(models))
     cascader = Cascader(request.metric, request.max_cost, evaluations=evaluations)
-    if not request.imitates:
-        found = fit_cascade(table, cascader, 0, request.rng)
-        return _within_budget_on(tables[-1], found, cascader), models
-    cascader = replace(
-        cascader, metric=_as_the_full_model_decides(request, table, decisions, judges)
-    )
-    return _imitate(request, tables, cascader, judges), models
+    if request.imitates:
+        metric = _as_the_full_model_decides(request, table, decisions, judges)
+        return _imitate(request, tables, replace(cascader, metric=metric), judges), models
+    found = fit_cascade(table, cascader, 0, request.rng)
+    return (_within_budget_on(tables[1], found, cascader) if tables[1:] else found), models
+
+
+def _without_stand_ins(
+    request: CascadeRequest, table: ModelOutputs, models: dict[str, Model], classes: Array
+) -> ModelOutputs:
+    """The table as the models themselves give it, on which a limit must hold too.
+
+    A stand-in may stop other rows than its model will, as a tree with other leaves does.
+    """
+    rows, (*_, full) = request.rows, models.items()
+    own = replace(table, outputs=dict(members.own_outputs(models, rows.X, classes)))
+    if request.max_changed is None:
+        return own
+    decisions = classes[members.decisions_of(*full, rows.X, classes).argmax(axis=1)]
+    knows_by_heart = 2 * np.sum(decisions != rows.y) <= np.sum(table.truth.y != rows.y)
+    if knows_by_heart:  # so its decisions here say nothing of those on new rows
+        return own
+    return replace(own, truth=rows_alone(decisions, classes, rows.sample_weight))
 
 
 def _halve(request: CascadeRequest) -> tuple[CascadeRequest, Array]:

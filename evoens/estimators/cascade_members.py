@@ -113,6 +113,10 @@ def probabilities_of(name: str, model: Model, X: Table, classes: Array) -> Array
     return np.asarray(Pool(output[None], classes=classes, names=[name]).predictions[0], float)
 
 
+def own_outputs(models: dict[str, Model], X: Table, classes: Array) -> dict[str, Array]:
+    return {name: probabilities_of(name, model, X, classes) for name, model in models.items()}
+
+
 def decisions_of(name: str, model: Model, X: Table, classes: Array) -> Array:
     """Booleans of shape (rows, classes), by the model's own `predict` where that gives labels."""
     gives_labels = hasattr(model, "classes_") and hasattr(model, "fit")

@@ -112,6 +112,14 @@ def test_text_labels_mix_with_models_that_give_probabilities():
     assert np.mean(found.predict_labels(given, sure) == names[y]) > np.mean(labels["small"] == y)
 
 
+def test_a_list_of_costs_follows_the_columns_of_a_mixed_table():
+    probabilities, y = ladder(200)
+    labels, confidence = as_answers(probabilities)
+    table = pd.DataFrame(probabilities["tiny"]).add_prefix("tiny_").assign(huge=labels["huge"])
+    found = quick(table, y, confidence={"huge": confidence["huge"]}, costs=[1, 9], evaluations=0)
+    assert found.costs.to_dict() == {"tiny": 1, "huge": 9}
+
+
 @pytest.mark.parametrize("n_classes", [2, 60])
 def test_a_label_that_is_no_class_is_no_opinion_and_sends_the_row_on(n_classes):
     probabilities, y = ladder(1500, n_classes)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from evoens._checks import check_amounts, check_memory
 from evoens._indexes import in_member_order
 from evoens._options import advice
+from evoens._prediction_tables import class_columns
 from evoens._predictions import widen
 from evoens._targets import check_classes, check_several_classes, check_y, distinct_labels, encode
 from evoens._types import Array
@@ -184,8 +185,13 @@ def read_outputs(
         for doubt in doubts(pool, names, counting):
             warn(doubt)
         outputs |= zip(names, pool.stored, strict=True)
-    if given is not None and given.keys() == outputs.keys():
-        outputs = {name: outputs[name] for name in given}
+    if given is not None:  # back in the user's order, which a list of costs follows
+        column_of = {name: column for column, name in enumerate(given)}
+        first_columns = {
+            name: column_of.get(name, column_of.get(class_columns(name, known)[-1], 0))
+            for name in outputs
+        }
+        outputs = dict(sorted(outputs.items(), key=lambda pair: first_columns[pair[0]]))
 
     prices = in_member_order("costs", costs, list(outputs), allow_others=True)
     prices = (
