@@ -169,7 +169,7 @@ def _fit_stage(
     n_classes = len(own)
     sample = _spread_over(rows.reached, _FITTED_ENTRIES // n_classes + _FITTED_ROWS)
     before, added = _columns(rows.scores, sample), _columns(own, sample)
-    wanted, row_weights = _columns(guide, sample), _columns(rows.reached[None], sample)[0]
+    wanted, row_weights = _columns(guide, sample), rows.reached[sample]
     for _ in range(2):
         keep, weight = stage[KEEP], stage[WEIGHT]
         predicted = _softmax(keep, before, weight, added)
