@@ -15,7 +15,7 @@ from evoens.problems.stack_fit import fit_stack
 from evoens.problems.stack_quadratic import Quadratic
 from evoens.problems.tree_selection import TreeSelection
 
-_COST_POWERS = (0, 0.5, 1)  # forward selection divides a member's gain by its cost to each of these
+COST_POWERS = (0, 0.5, 1)  # forward selection divides a member's gain by its cost to each of these
 _MOST_REMEMBERED = 4096  # fitted stacks
 
 
@@ -139,7 +139,7 @@ class StackSelection(TreeSelection):
         costs = np.ones(len(self.pool)) if self.pool.costs is None else self.pool.costs
         max_cost = np.inf if self.max_cost is None else self.max_cost * (1 + ROUNDING)
         paths = []
-        for power in _COST_POWERS if np.ptp(costs) else (0,):
+        for power in COST_POWERS if np.ptp(costs) else (0,):
             order = quadratic.forward_order(costs, max_cost, power)
             path = np.zeros((len(order), len(costs)), dtype=bool)
             path[:, order] = np.tri(len(order), dtype=bool)

@@ -128,7 +128,7 @@ def blend(
         pool, readings, counting = read_table(predictions, y, task, given, **settings)
     checked = check_metric(given or ("rmse" if pool.classes is None else "log_loss"), pool.task)
     order = canonical_order(pool)
-    limits = _check_limits(pool, order, max_cost, max_models)
+    limits = check_limits(pool, order, max_cost, max_models)
     group_codes = check_groups(groups, pool.n_rows)
     for doubt in doubts(pool, _names(pool), counting):
         warn(doubt)
@@ -173,7 +173,7 @@ def _fit(
     return {name: restored(each) for name, each in found.items()}, list(map(restored, points))
 
 
-def _check_limits(
+def check_limits(
     pool: Pool, order: Array, max_cost: float | None, max_models: int | None
 ) -> ModelLimits:
     if max_cost is not None:

@@ -66,7 +66,9 @@ def fit_request(request: CascadeRequest) -> tuple[Cascade, dict[str, Model]]:
     models = members.fit_members(request.models, rows, held_out, seed)
     *_, (full, full_model) = models.items()
     classes = members.classes_of(full_model, rows)
-    outputs, decisions = members.unseen_outputs(models, rows, classes, held_out, seed)
+    outputs, decisions = members.unseen_outputs(
+        models, rows, classes, held_out, seed, request.imitates
+    )
     if request.builds_copies and judges.any():
         choosing, teacher = rows.take(~judges), full_model
         if request.reads_labels and not held_out:

@@ -11,11 +11,11 @@ from sklearn.base import BaseEstimator, is_regressor
 from evoens._checks import check_amounts
 from evoens._indexes import in_member_order
 from evoens._options import option
-from evoens._predictions import check_finite
 from evoens._targets import distinct_labels, encode
 from evoens._types import Array, Model, Table
+from evoens.blending.cascades.new_rows import checked_probabilities
 from evoens.blending.cascades.results import Cascade
-from evoens.blending.scores import Scale, as_probabilities
+from evoens.blending.scores import Scale
 from evoens.estimators.compressed import CompressedClassifier
 from evoens.models import Ensemble
 from evoens.models.foreign.boosters import (
@@ -29,7 +29,6 @@ from evoens.models.foreign.members import FORESTS
 from evoens.models.foreign.outputs import model_output
 from evoens.models.foreign.timing import time_per_row
 from evoens.models.foreign.wrappers import split_pipeline
-from evoens.pool import Pool
 from evoens.problems.cascade_selection import NO_REGRESSION
 from evoens.rows import Rows
 from evoens.rows.holding_out import deal_folds
@@ -107,10 +106,8 @@ def gives_only_scores(model: Model) -> bool:
 def probabilities_of(name: str, model: Model, X: Table, classes: Array) -> Array:
     """Of shape (rows, classes). A decision function is read as logits."""
     output = model_output(name, model, X, classes, as_scores := gives_only_scores(model))
-    check_finite(output, f"model {name!r}")
-    if as_scores:
-        output = as_probabilities(name, output, AS_LOGITS)
-    return np.asarray(Pool(output[None], classes=classes, names=[name]).predictions[0], float)
+    reading = AS_LOGITS if as_scores else None
+    return checked_probabilities(name, output, reading, classes).astype(float, copy=False)
 
 
 def own_outputs(models: dict[str, Model], X: Table, classes: Array) -> dict[str, Array]:
@@ -128,16 +125,21 @@ def decisions_of(name: str, model: Model, X: Table, classes: Array) -> Array:
 
 
 def unseen_outputs(
-    models: dict[str, Model], rows: Rows, classes: Array, held_out: bool, seed: int
+    models: dict[str, Model],
+    rows: Rows,
+    classes: Array,
+    held_out: bool,
+    seed: int,
+    wants_decisions: bool,
 ) -> tuple[dict[str, Array], Array]:
-    """Each model's probabilities, and the full model's decisions, as for rows that are new."""
-    outputs, decisions = {}, np.empty(rows.n_rows, dtype=int)
+    """Each model's probabilities, and if wanted the full model's decisions, as for new rows."""
+    outputs, decisions = {}, np.full(rows.n_rows, -1)
     for name, model in models.items():
         outputs[name] = np.empty((rows.n_rows, len(classes)))
         for stand_in, unseen in _stand_ins(model, rows, held_out, seed):
             X = take_rows(rows.X, unseen)
             outputs[name][unseen] = probabilities_of(name, stand_in, X, classes)
-            if len(outputs) == len(models):
+            if wants_decisions and len(outputs) == len(models):
                 decisions[unseen] = decisions_of(name, stand_in, X, classes).argmax(axis=1)
     return outputs, decisions
 

@@ -12,19 +12,18 @@ from evoens._checks import check_count, make_rng
 from evoens._indexes import check_same_index
 from evoens._options import option, options_of
 from evoens._types import Array, Seed, Table
+from evoens.blending.blender import check_limits
 from evoens.blending.cascades.cascader import Candidates, Cascader, ScoredRule
 from evoens.blending.cascades.confidence import Reliability
 from evoens.blending.cascades.results import Cascade, CascadeFront
 from evoens.blending.cascades.searches import EVALUATIONS
 from evoens.blending.cascades.tables import ModelOutputs, Part, read_outputs
-from evoens.blending.climbing import ModelLimits
 from evoens.blending.forms import BLEND, BLEND_EVALUATIONS, Blender, Combiner, predict
 from evoens.blending.results import best_for_their_cost
 from evoens.blending.sampling import ENOUGH_OF_A_CLASS, ROWS_OF_A_FOLD
 from evoens.blending.validation import BEST_SINGLE, check_folds, summarise
 from evoens.measures.metrics import METRICS, MetricLike, check_metric
 from evoens.models import Stack
-from evoens.problems.built_in import affordable
 from evoens.rows.holding_out import check_groups
 
 CASCADE, BEST_BLEND = "cascade", "best blend"
@@ -147,8 +146,6 @@ def fit_cascade(
     metric, every_row = cascader.metric, np.arange(table.truth.n_rows)
     reliabilities = table.reliabilities(every_row)
     part = table.part(every_row, reliabilities)
-    if cascader.max_cost is not None:
-        affordable(part.pool, cascader.max_cost)
     blender = _rival(part, cascader)
 
     in_a_fold = replace(cascader, evaluations=cascader.evaluations // 5, wants_front=False)
@@ -228,9 +225,8 @@ def _figures(trial: ScoredRule) -> dict[str, float]:
 
 def _rival(part: Part, cascader: Cascader) -> Blender:
     """What `blend` would do within the same limits. A stack cannot weigh a shortlist's places."""
-    assert part.pool.costs is not None
-    most = cascader.max_models and min(cascader.max_models, len(part.pool))
-    limits, metric = ModelLimits(part.pool.costs, cascader.max_cost, most), cascader.metric
+    metric, in_order = cascader.metric, np.arange(len(part.pool))
+    limits = check_limits(part.pool, in_order, cascader.max_cost, cascader.max_models)
     if part.shortlists is None:
         return Blender.of(part.pool, metric, "auto", limits, BLEND_EVALUATIONS)
     of_places = METRICS["accuracy" if metric.reads_labels else "log_loss"]

@@ -11,8 +11,10 @@ from evoens._predictions import read_each_model
 from evoens._types import Array, Model, Table
 from evoens.blending.cascades.confidence import MISSING, Answers
 from evoens.blending.cascades.label_tables import confidence_column, one_column, read_answers
+from evoens.blending.scores import Reading, as_probabilities
 from evoens.blending.tables import find_models
 from evoens.models.foreign.outputs import model_output
+from evoens.pool import Pool
 from evoens.rows import Rows
 from evoens.rows.tables import take_rows
 
@@ -110,6 +112,15 @@ def _ask_for_labels(name: Any, model: Model, X: Table, classes: Array) -> Answer
     labels, confidence = answer
     columns = one_column(name, labels, "label"), confidence_column(name, confidence, Rows(X).n_rows)
     return read_answers(name, *columns, classes)
+
+
+def checked_probabilities(
+    name: Any, output: Array, reading: Reading | None, classes: Array
+) -> Array:
+    """One model's numbers as those of shape (rows, classes). Scores need their `reading`."""
+    if reading is not None:
+        output = as_probabilities(name, output, reading)
+    return np.asarray(Pool(output[None], classes=classes, names=[name]).predictions[0])
 
 
 def is_answered(output: Array | Answers | None, n_rows: int) -> Array:

@@ -11,19 +11,17 @@ import pandas as pd
 
 from evoens._files import write_files
 from evoens._options import options_of
-from evoens._predictions import widen
 from evoens._types import Array, Model, Table
 from evoens.blending import saving
 from evoens.blending.cascades import describing, new_rows, saved
 from evoens.blending.cascades.confidence import Answers, Reliability, Shortlists
 from evoens.blending.cascades.new_rows import NewRows
 from evoens.blending.estimators import as_estimator, pick_models
-from evoens.blending.scores import Reading, as_probabilities
+from evoens.blending.scores import Reading
 from evoens.blending.thresholds import Thresholds, column_of_threshold, decide
 from evoens.fronts.trade_off import TradeOff
 from evoens.models import Stages
 from evoens.models.foreign.outputs import check_output
-from evoens.pool import Pool
 
 
 class CascadeFront(TradeOff):
@@ -275,7 +273,9 @@ class Cascade:
         def probabilities(member: int, rows: Array, output: Array | Answers) -> Array:
             name = names[member]
             if not isinstance(output, Answers):
-                return self._checked_probabilities(name, output)
+                with options_of(self.predict):
+                    reading = self.scores.get(name)
+                    return new_rows.checked_probabilities(name, output, reading, self.classes)
             if shortlists is None:
                 return self.reliabilities[name].probabilities(output)
             chances = self.reliabilities[name].chances(output)
@@ -299,10 +299,3 @@ class Cascade:
             return found
 
         return _Outcome(*self.rule.run(ask, len(source.index)), shortlists, dimensions[:1] == [1])
-
-    def _checked_probabilities(self, name: Any, output: Array) -> Array:
-        if name in self.scores:
-            output = as_probabilities(name, output, self.scores[name])
-        with options_of(self.predict):
-            own = Pool(output[None], classes=self.classes, names=[name]).stored[0]
-        return widen(own) if own.ndim == 1 else own

@@ -17,6 +17,7 @@ from evoens.models import Stages
 from evoens.pool import Pool
 from evoens.problems import CascadeSelection, Problem
 from evoens.problems.cascade_kernels import ALWAYS, MARGIN, MEMBER, expected_losses
+from evoens.problems.stack_selection import COST_POWERS
 from evoens.strategies import search
 from evoens.strategies.budget import Budget
 from evoens.strategies.dominance import is_non_dominated
@@ -24,7 +25,6 @@ from evoens.strategies.dominance import is_non_dominated
 EVALUATIONS = 10_000
 MARGINS = (*np.linspace(0.2, 2.6, 19) ** 2, ALWAYS)  # that simple cascades try; most are narrow
 GREEDY_PRICES = np.geomspace(0.003, 0.5, 8)  # shares of the loss that must repay an e-fold cost
-_COST_POWERS = (0, 0.5, 1)  # by which forward selection divides a member's gain
 _FRONT_STEP = 1.03  # the factor in cost from one point of a front to the next
 _GENERATION = 50
 _BY_LOSS, _AT_THE_BUDGET = 0.4, 1 / 3  # shares of the parents
@@ -89,7 +89,7 @@ def every_pair(problem: GuidedCascades) -> Found:
 def one_threshold(problem: GuidedCascades) -> Found:
     """Small stacks by forward selection, cheapest member first, with one margin for all stages."""
     orders = set()
-    for power in _COST_POWERS:
+    for power in COST_POWERS:
         chosen = problem._whole.quadratic.forward_order(problem._prices, np.inf, power)
         sizes = range(2, min(problem.size, len(chosen)) + 1)
         orders |= {tuple(problem._cheapest_first(chosen[:size])) for size in sizes}
