@@ -14,6 +14,7 @@ from evoens._files import write_files
 from evoens._types import Array, Model, Seed, Table
 from evoens._warning import warn
 from evoens.estimators.base import Classifier, Regressor
+from evoens.estimators.explaining import Explaining
 from evoens.estimators.shrinking import ShrinkingEstimator
 from evoens.fronts.trade_off import TradeOff
 from evoens.measures.metrics import MetricLike
@@ -31,7 +32,7 @@ from evoens.shrinking.compress.small_model import SmallModel
 from evoens.shrinking.request import Request
 
 
-class _Compressed(ShrinkingEstimator):
+class _Compressed(Explaining, ShrinkingEstimator):
     _upgrades = (pickles_0_2.compressed_estimator,)
 
     def __init__(
@@ -144,12 +145,16 @@ class _Compressed(ShrinkingEstimator):
         self._front, self._chosen, self._large = found
 
     def _output(self, X: Table) -> Array:
+        return self._small.predict(self._checked(X))
+
+    def _checked(self, X: Table) -> Table:
+        """The rows in the form that the small model reads, if they are like those of `fit`."""
         small = self._small
         if self._has_fitted_columns(X) and small.plainly_accepts(X):
-            return small.predict(X)
+            return X
         rows = small.check(X)
         validate_data(self, X, reset=False, skip_check_array=True)
-        return small.predict(rows)
+        return rows
 
     def _has_fitted_columns(self, X: Table) -> bool:
         """A quick way to pass the usual tables. The slow checks judge the rest, and say why."""

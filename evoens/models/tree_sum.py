@@ -92,6 +92,9 @@ class TreeSum:
         right, and the node's threshold is not used.
     exact : tuple of int
         The nodes that compare in float64, as they part values that float32 cannot tell apart.
+    counts : ndarray of shape (nodes,), optional
+        How many of the fit's rows reach each node, by weight, as whole numbers. A leaf counts at
+        least 1, and a split the sum of its children. They play no part in a prediction.
 
     Examples
     --------
@@ -118,6 +121,7 @@ class TreeSum:
     value: Array
     categories: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     exact: tuple[int, ...] = ()
+    counts: Array | None = None
 
     def __post_init__(self) -> None:
         check_name("link", self.link, FAMILIES)
@@ -130,6 +134,10 @@ class TreeSum:
         categories = {node: tuple(codes) for node, codes in self.categories.items()}
         object.__setattr__(self, "categories", _ReadOnlyDict(categories))
         object.__setattr__(self, "exact", tuple(self.exact))
+        if self.counts is not None:
+            counts = np.array(self.counts, dtype=np.int64)
+            counts.flags.writeable = False
+            object.__setattr__(self, "counts", counts)
 
     def __getstate__(self) -> dict[str, Any]:
         """The fields alone, without what prediction has made of them."""

@@ -55,6 +55,12 @@ class CompressionRows:
         self._rows = make_rows(X, ask(teacher, X), weights, columns, teacher, rng, family, steps)
         self._guidance = LabelGuidance()
 
+    @property
+    def real_weights(self) -> Array:
+        """The weight of each row, with 0 for those that were made up."""
+        weights = self._rows.weights
+        return np.where(np.arange(len(weights)) < self.n_real, weights, 0)
+
     def offsets_for_rates(self, fit: SumFit, threshold: float) -> Array:
         """From the synthetic rows alone, as the teacher may have memorised the real ones."""
         rows, new = self._rows, slice(self._absent.stop, None)

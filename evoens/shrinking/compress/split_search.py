@@ -60,7 +60,7 @@ class SplitSearch:
         self._previous, self._whole = self._whole, whole
         whole.refit_all(rng, sweeps=1 if len(whole.trees) > _MANY_TREES else 2)
         whole.settle()
-        trees = sum_genome.to_tree_sum(whole)
+        trees = sum_genome.to_tree_sum(whole, self._source.real_weights)
         if self._threshold is None:
             return trees
         offsets = self._source.offsets_for_rates(whole, self._threshold)

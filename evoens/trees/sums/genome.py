@@ -69,18 +69,24 @@ def decode(genome: Array, rows: BinnedRows) -> SumFit:
     return SumFit(rows, genome[:n_outputs, VALUE], trees)
 
 
-def to_tree_sum(fit: SumFit) -> TreeSum:
-    """The same model on raw rows, in the units of the target."""
+def to_tree_sum(fit: SumFit, counted: Array | None = None) -> TreeSum:
+    """The same model on raw rows, in the units of the target.
+
+    `counted` is what each row adds to the nodes' counts, if that is not its weight.
+    """
     rows = fit.rows
+    counted = rows.weights if counted is None else counted
     offset, factor = rows.family.score_units(rows.centre, rows.scale)
     nodes: list[tuple[int, float, bool, int, int, float]] = []
     categories: dict[int, tuple[int, ...]] = {}
-    roots = []
+    roots: list[int] = []
+    counts: list[int] = []
     for tree in fit.trees.values():
         root = len(nodes)
         roots.append(root)
-        weight_before = np.append(0, np.bincount(tree.leaf, rows.weights, len(tree.end)).cumsum())
-        weight_under = weight_before[tree.end] - weight_before[:-1]
+        weight_under = _totals_under(tree, np.bincount(tree.leaf, rows.weights, len(tree.end)))
+        at_leaves = np.bincount(tree.leaf, counted, len(tree.end)).round().clip(min=1)
+        counts += _totals_under(tree, at_leaves * (tree.feature == LEAF)).tolist()
         values = monotone.exactly_in_order(tree.value, monotone.ordered_leaves(tree, rows))
         for node, feature in enumerate(tree.feature):
             if feature == LEAF:
@@ -108,7 +114,14 @@ def to_tree_sum(fit: SumFit) -> TreeSum:
         rights,
         value,
         categories,
+        counts=np.array(counts),
     )
+
+
+def _totals_under(tree: BinnedTree, per_node: Array) -> Array:
+    """The sum over each node's subtree."""
+    before = np.append(0, per_node.cumsum())
+    return np.asarray(before[tree.end] - before[:-1])
 
 
 def _oriented(

@@ -1,0 +1,1 @@
+"""A sum of trees in whole numbers, for a microcontroller."""
