@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from evoens._checks import check_name
 from evoens._files import write_files
 from evoens._types import Array, Model, Seed, Table
 from evoens._warning import warn
@@ -20,9 +21,21 @@ from evoens.fronts.trade_off import TradeOff
 from evoens.measures.metrics import MetricLike
 from evoens.migrations import pickles_0_2
 from evoens.migrations.versioned_state import State
-from evoens.models.export.formats import DEFAULT_NAME, export_warning, format_of
+from evoens.models.embedded.inputs import to_integers
+from evoens.models.export.embedded_header import check_rounded
+from evoens.models.export.formats import (
+    DEFAULT_NAME,
+    EMBEDDED,
+    FORMATS,
+    count_bytes,
+    export_warning,
+    format_of,
+    serialise,
+    unit_of,
+)
 from evoens.models.foreign.large_model import decide
 from evoens.models.tree_sum import TreeSum
+from evoens.rows.tables import as_table
 from evoens.shrinking.choosing import tabulate
 from evoens.shrinking.compress.compressor import compress_model, summarise
 from evoens.shrinking.compress.guarantees import MonotonicCst, check_directions
@@ -62,18 +75,23 @@ class _Compressed(Explaining, ShrinkingEstimator):
         self.progress = progress
         self.random_state = random_state
 
-    def export(self, path: str | PathLike[str], *, name: str = DEFAULT_NAME) -> Path:
+    def export(
+        self, path: str | PathLike[str], *, format: str | None = None, name: str = DEFAULT_NAME
+    ) -> Path:
         """Write the small model to a file that runs without evoens, on the columns of `X`.
 
         What the format cannot hold exactly raises a ValueError that says why. The file is written
-        whole or not at all. A warning says if it is larger than `max_bytes`, as it may be in
-        another format than `format`.
+        whole or not at all. A warning says if it takes more than `max_bytes`, as it may in another
+        format than that of the fit.
 
         Parameters
         ----------
         path : str or path
-            The ending tells the format: ``.onnx``, ``.h`` (C99), ``.txt`` (LightGBM) or ``.json``
-            (XGBoost).
+            The file.
+        format : {"onnx", "c", "embedded", "lightgbm", "xgboost", "sql"}, optional
+            By default the ending tells it: ``.onnx``, ``.h``, ``.txt`` (LightGBM), ``.json``
+            (XGBoost) or ``.sql``. A ``.h`` file is "embedded" if the fit was for that format,
+            which needs such a fit, and otherwise "c".
         name : str
             How the C functions' names start, and the name of the ONNX graph.
 
@@ -83,18 +101,44 @@ class _Compressed(Explaining, ShrinkingEstimator):
             The file.
         """
         path = Path(path).expanduser()
-        format = format_of(path)
-        content = self._small.serialise(format, name)
-        if self.max_bytes is not None and len(content) > self.max_bytes:
+        if format is None:
+            format = format_of(path, EMBEDDED if self._small.model.step else None)
+        check_name("format", format, FORMATS)
+        model = self._small.exportable(format)
+        content = serialise(model, format, name)
+        if (
+            self.max_bytes is not None
+            and (size := count_bytes(model, format, name)) > self.max_bytes
+        ):
             remedy = "Use a shorter name" if format == self.format else f"Fit with {format=}"
             warn(
-                f"{path.name} takes {len(content):,} bytes, which is above "
-                f"max_bytes={self.max_bytes}. {remedy} to keep this file within it."
+                f"{path.name} takes {size:,} {unit_of(format)}, which is above "
+                f"max_bytes={self.max_bytes}. {remedy} to keep within it."
             )
-        if difference := export_warning(self._small.model, format):
+        if difference := export_warning(model, format):
             warn(difference)
         write_files({path: content})
         return path
+
+    def to_integers(self, X: Table) -> Array:
+        """Turn rows into those that the functions of the format "embedded" take.
+
+        The header's first comment says how a device makes the same integers.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (rows, features)
+            Rows with the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of int16, of shape (rows, features)
+            Whole numbers as they are, if those of `fit` were within 16 bits; other numbers scaled;
+            categories as codes; and -32768 for a missing value.
+        """
+        model = self._small.model
+        check_rounded(model)
+        return to_integers(model, as_table(self._checked(X)))
 
     @property
     def n_leaves_(self) -> int:
@@ -205,10 +249,12 @@ _SHARED_DOCSTRING = """
         The most leaves in all trees together, up to 100,000. From 2,048 on, the fit ends as soon
         as more leaves no longer help.
     max_bytes : int, optional
-        The largest size of the file that `export` writes in `format`.
-    format : {{"onnx", "c", "lightgbm", "xgboost"}}, optional
+        The largest size of the file that `export` writes in `format`. For "embedded" it is the
+        linked flash of the call that gives the label or value, on a Cortex-M0 or an ATmega.
+    format : {{"onnx", "c", "embedded", "lightgbm", "xgboost", "sql"}}, optional
         The format in which bytes are counted, by default ONNX. With `format` or `max_bytes`, the
-        fit makes a model that this format can hold, or says at once why there is none.
+        fit makes a model that this format can hold, or says at once why there is none. For
+        "embedded" the model is rounded to integers, and predicts exactly as the device will.
     tolerance : float, optional
         Keep the smallest model whose `metric` is at most this much worse than the large model's,
         allowing for the noise of the rows that judge it. If no model within the size limits is,

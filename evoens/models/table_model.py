@@ -37,6 +37,10 @@ class TableModel:
         The category columns in which the fit met missing values.
     category_types : dict of int to str
         The NumPy dtype of each column's number categories, such as "int32"; int64 if absent.
+    scales : dict of int to (float, float)
+        If the model is rounded for a device, the offset and factor of each column of numbers.
+    step : float
+        If it is, the score of which each leaf and bias is a multiple; otherwise 0.
     """
 
     trees: TreeSum
@@ -46,6 +50,8 @@ class TableModel:
     threshold: float = 0.5
     had_gaps: tuple[int, ...] = ()
     category_types: Mapping[int, str] = field(default_factory=dict)
+    scales: Mapping[int, tuple[float, float]] = field(default_factory=dict)
+    step: float = 0.0
 
     def predict(self, X: Table) -> Array:
         """Predict probabilities or values, reading only the columns that the trees test.

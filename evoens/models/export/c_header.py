@@ -3,31 +3,22 @@
 A user's names appear only inside string literals, never in comments or identifiers.
 """
 
-import hashlib
-import re
-import string
 from collections.abc import Iterable
 from decimal import Decimal
 
 import numpy as np
 from scipy.special import logit
 
+from evoens.models.export.c_text import check_identifier, code_entries, guarded, literal
 from evoens.models.export.common import check_float32_input, left_codes, text_columns
-from evoens.models.families import Family, Logistic, LogLink, Softmax
+from evoens.models.families import LARGEST_FLOAT32, Family, Logistic, LogLink, Softmax
 from evoens.models.table_model import TableModel
 from evoens.models.tree_sum import LEAF
-
-_LONGEST_STRING = 4095  # that C99 promises to compile
-# Without ?, * and /, which could form a trigraph or look like the end of a comment.
-_SAFE = frozenset((string.ascii_letters + string.digits + " _-+.,:;=<>()[]%&'!").encode())
 
 _HEADER = """\
 /* Made by evoens. A row x holds {NAME}_COLUMNS floats, with NAN for a missing value.
    Do not compile with -ffast-math, which ignores NAN. */
-#ifndef {guard}
-#define {guard}
 #define {NAME}_COLUMNS {columns}
-{body}#endif
 """
 
 _NAMES = """
@@ -65,19 +56,39 @@ static inline double {name}_exp(double s) {{
 }}
 """
 
+_TREES = """
+/* Adds the trees to the scores p, of either precision. */
+#define {NAME}_ADD_TREES(x, p) \\
+  {trees}
+"""
+
 _VALUE = """
 static inline double {name}_predict(const float *x) {{
-  double p[1];
-{sums}"""
+  double p[1] = {{{biases}}};
+  {NAME}_ADD_TREES(x, p)
+"""
 
 _CLASSES = """
+/* The index of the predicted class. It adds in floats, and so needs no routines for doubles. */
+static inline int {name}_label(const float *x) {{
+  float p[] = {{{float_biases}}};
+  int best = 0;
+  {NAME}_ADD_TREES(x, p)
+  {float_choice}
+  return best;
+}}
+
 /* Fills p with {NAME}_CLASSES probabilities, and returns the index of the predicted class. */
 static inline int {name}_predict(const float *x, double *p) {{
   int best = 0;
-{sums}"""
+  {set_biases}
+  {NAME}_ADD_TREES(x, p)
+  {choice}
+"""
+
+_HIGHEST = "for (int i = 1; i < {NAME}_CLASSES; i++) if (p[i] > p[best]) best = i;"
 
 _LOGISTIC = """\
-  best = p[0] > {cut!r};
   p[1] = 1 / (1 + {name}_exp(-p[0]));
   p[0] = 1 / (1 + {name}_exp(p[0]));
   return best;
@@ -85,7 +96,6 @@ _LOGISTIC = """\
 """
 
 _SOFTMAX = """\
-  for (int i = 1; i < {NAME}_CLASSES; i++) if (p[i] > p[best]) best = i;
   double top = p[best], total = 0;
   for (int i = 0; i < {NAME}_CLASSES; i++) total += p[i] = {name}_exp(p[i] - top);
   for (int i = 0; i < {NAME}_CLASSES; i++) p[i] /= total;
@@ -103,12 +113,11 @@ _PREDICT = {
 
 def to_c(model: TableModel, name: str) -> bytes:
     """The bytes of the header, whose functions start with `name`."""
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
-        raise ValueError(f"name must be a C identifier that starts with a letter, got {name!r}")
+    check_identifier(name)
     check_float32_input(model, "The C header")
     text = text_columns(model)
     words = {"name": name, "NAME": name.upper()}
-    body = ""
+    body = _HEADER.format(columns=model.trees.n_features, **words)
     if model.classes is not None:
         body += f"#define {name.upper()}_CLASSES {len(model.classes)}\n"
         body += _names(name, "class", model.classes)
@@ -116,15 +125,29 @@ def to_c(model: TableModel, name: str) -> bytes:
         body += _names(name, "column", model.names)
     if text:
         body += _codes(model, name, text)
-    cut = float(logit(model.threshold))
-    body += _PREDICT[type(model.trees.family)].format(sums=_sums(model, text), cut=cut, **words)
-    # Two models of one name must clash, rather than the second be skipped.
-    guard = f"{name.upper()}_{hashlib.sha256(body.encode()).hexdigest()[:8].upper()}_H"
-    return _HEADER.format(guard=guard, columns=model.trees.n_features, body=body, **words).encode()
+    body += _TREES.format(trees=" \\\n  ".join(_sums(model, text)), **words)
+    body += _PREDICT[type(model.trees.family)].format(**_starts_and_choices(model, name), **words)
+    return guarded(body, name).encode()
+
+
+def _starts_and_choices(model: TableModel, name: str) -> dict[str, str]:
+    """How the scores start and how the class follows from them, in doubles and in floats."""
+    biases = model.trees.bias.tolist()
+    choice = float_choice = _HIGHEST.format(NAME=name.upper())
+    if len(biases) == 1:
+        cut = float(logit(model.threshold).clip(-LARGEST_FLOAT32, LARGEST_FLOAT32))
+        choice, float_choice = f"best = p[0] > {cut!r};", f"best = p[0] > {_float(cut)};"
+    return {
+        "biases": ", ".join(map(repr, biases)),
+        "float_biases": ", ".join(map(_float, biases)),
+        "set_biases": " ".join(f"p[{i}] = {bias!r};" for i, bias in enumerate(biases)),
+        "choice": choice,
+        "float_choice": float_choice,
+    }
 
 
 def _names(name: str, kind: str, names: Iterable[object]) -> str:
-    texts = [_literal(text) for text in names]
+    texts = [literal(text) for text in names]
     return _NAMES.format(name=name, kind=kind, texts=", ".join(texts), count=len(texts))
 
 
@@ -135,29 +158,21 @@ def _codes(model: TableModel, name: str, text: set[int]) -> str:
         for node in model.trees.categories
         for code in left_codes(model, node)
     }
-    known = [(c, code, _literal(model.categories[c][code])) for c, code in named if c in text]
-    if len({(column, literal) for column, _, literal in known}) < len(known):
-        raise ValueError("two categories of one column have the same text")
-    entries = [f"{{{column}, {code}, {literal}}}" for column, code, literal in sorted(known)]
-    entries = entries or ['{-1, -1, ""}']  # C has no empty array
+    entries = code_entries([(c, code, model.categories[c][code]) for c, code in named if c in text])
     return _CODE.format(name=name, entries=",\n    ".join(entries), count=len(entries))
 
 
-def _sums(model: TableModel, text: set[int]) -> str:
-    """A statement for each bias and each tree."""
-    trees = model.trees
-    lines = [f"p[{i}] = {bias!r};" for i, bias in enumerate(trees.bias.tolist())]
-    for root, output in zip(trees.roots, trees.outputs, strict=True):
-        lines.append(f"p[{output}] += {_subtree(model, text, root)};")
-    if not any("x[" in line for line in lines):
-        lines.append("(void)x;")
-    return "".join(f"  {line}\n" for line in lines)
+def _sums(model: TableModel, text: set[int]) -> list[str]:
+    """A statement for each tree."""
+    trees = zip(model.trees.roots, model.trees.outputs, strict=True)
+    lines = [f"p[{output}] += {_subtree(model, text, root)};" for root, output in trees]
+    return lines if any("x[" in line for line in lines) else [*lines, "(void)x;"]
 
 
 def _subtree(model: TableModel, text: set[int], node: int, nested: bool = False) -> str:
     trees = model.trees
     if trees.feature[node] == LEAF:
-        return f"{np.float32(trees.value[node])!s}f"
+        return _float(trees.value[node])
     left, right = (_subtree(model, text, side[node], True) for side in (trees.left, trees.right))
     column = int(trees.feature[node])
     x = f"x[{column}]"
@@ -176,19 +191,13 @@ def _subtree(model: TableModel, text: set[int], node: int, nested: bool = False)
     return f"({choice})" if nested else choice
 
 
+def _float(number: float) -> str:
+    return f"{np.float32(number)!s}f"
+
+
 def _exact(number: float) -> str:
     """A float32 with all its digits, since a compiler may keep a constant in more precision."""
     number = float(number)
     if number.is_integer():
         return str(int(number)) if abs(number) < 2**15 else f"{int(number)}.f"
     return f"{Decimal(number)}f"
-
-
-def _literal(value: object) -> str:
-    text = str(value).encode()
-    if b"\0" in text or len(text) > _LONGEST_STRING:
-        raise ValueError(
-            f"a C string cannot hold {str(value)!r:.60}, which has a NUL character or more than "
-            f"{_LONGEST_STRING} bytes"
-        )
-    return '"' + "".join(chr(byte) if byte in _SAFE else f"\\{byte:03o}" for byte in text) + '"'

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evoens.models.embedded.packing import Packing
 from evoens.models.export.c_header import to_c
 from evoens.models.export.common import columns_with_gap_splits, name_columns
+from evoens.models.export.embedded_header import to_embedded
 from evoens.models.export.lightgbm_text import to_lightgbm
 from evoens.models.export.onnx_graph import to_onnx
 from evoens.models.export.xgboost_json import to_xgboost
@@ -15,6 +17,7 @@ from evoens.models.families import LARGEST_FLOAT32
 from evoens.models.table_model import TableModel
 
 DEFAULT_NAME = "model"
+EMBEDDED = "embedded"
 
 _NO_GAP = 'The file cannot take a missing value in {}, where "" is a category.'
 _UNSEEN_AS_GAP = "Unlike the model, the file treats a rare or unseen category in {} as missing."
@@ -35,16 +38,17 @@ class Format(NamedTuple):
 FORMATS = {
     "onnx": Format(".onnx", to_onnx),
     "c": Format(".h", to_c),
+    EMBEDDED: Format(".h", to_embedded),
     "lightgbm": Format(".txt", to_lightgbm),
     "xgboost": Format(".json", to_xgboost),
 }
 
 
-def format_of(path: Path) -> str:
-    """The name of the format that a file's ending stands for."""
-    for name, entry in FORMATS.items():
-        if path.suffix.lower() == entry.suffix:
-            return name
+def format_of(path: Path, preferred: str | None = None) -> str:
+    """The name of the format that a file's ending stands for: of several, the `preferred` one."""
+    fitting = [name for name, entry in FORMATS.items() if path.suffix.lower() == entry.suffix]
+    if fitting:
+        return preferred if preferred in fitting else fitting[0]
     endings = ", ".join(f"{entry.suffix} ({name})" for name, entry in FORMATS.items())
     raise ValueError(f"cannot tell a format from {path.name!r}; end the name in one of {endings}")
 
@@ -57,6 +61,17 @@ def serialise(model: TableModel, format: str, name: str = DEFAULT_NAME) -> bytes
     return FORMATS[format].write(model, name)
 
 
+def count_bytes(model: TableModel, format: str, name: str = DEFAULT_NAME) -> int:
+    """What `max_bytes` limits: the linked flash of an embedded model, or the size of the file."""
+    content = serialise(model, format, name)
+    return Packing(model).flash if format == EMBEDDED else len(content)
+
+
+def unit_of(format: str) -> str:
+    """What `count_bytes` counts."""
+    return "bytes of flash" if format == EMBEDDED else f"bytes of {format} file"
+
+
 def export_warning(model: TableModel, format: str) -> str:
     """Where the model's file in one of the `FORMATS` predicts otherwise; "" if nowhere."""
     separated, had_gaps = columns_with_gap_splits(model), set(model.had_gaps)
@@ -66,8 +81,7 @@ def export_warning(model: TableModel, format: str) -> str:
     merged = [(_UNSEEN_AS_GAP, separated & had_gaps), (_GAP_AS_UNSEEN, separated - had_gaps)]
     differences = {
         "onnx": [(_NO_GAP, blank)],
-        "c": [],
         "lightgbm": merged,
         "xgboost": [*merged, (_RARE_LEFT_OUT, rare & split)],
-    }[format]
+    }.get(format, [])
     return " ".join(text.format(name_columns(model, found)) for text, found in differences if found)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evoens._types import Array
+from evoens.models.embedded.scales import Scale
 from evoens.models.export.lightgbm_text import NEARLY_ZERO
 from evoens.models.table_model import numbers_of
 from evoens.models.tree_sum import in_float32
@@ -61,8 +62,17 @@ class NumberColumn:
     def is_ranked(self) -> bool:
         return self._distinct is not None
 
+    @property
+    def raw_numbers(self) -> Array:
+        return numbers_of(self._raw)
+
     def unranked(self) -> "NumberColumn":
-        return NumberColumn(self._raw, numbers_of(self._raw))
+        return NumberColumn(self._raw, self.raw_numbers)
+
+    def cuts(self, scale: Scale) -> Array:
+        """The known values that a device can tell from the next."""
+        integers = scale.to_integers(self._numbers[: len(self.known)]).astype(int)
+        return np.asarray(self._keys[:-1][np.diff(integers) > 0])
 
     def to_raw(self, values: Array, vary: bool) -> Cells:
         """Real cells with these values, or else the values, in the column's dtype if it fits."""

@@ -20,7 +20,8 @@ from evoens.shrinking.choosing import (
     tabulate,
     try_sizes,
 )
-from evoens.shrinking.compress.limits import Grown, SizeLimits, grow_within
+from evoens.shrinking.compress.growing import Grown, grow_within
+from evoens.shrinking.compress.limits import SizeLimits
 from evoens.shrinking.compress.split_search import leaf_budgets
 from evoens.shrinking.compress.table_search import TableSearch
 from evoens.shrinking.compress.trials import Judging, set_up_judging
@@ -44,10 +45,8 @@ def compress_model(
         model = fit_copy(model, rows, seed)
     large = LargeModel(model, request.task, rows.X, rows.y)
     judging = set_up_judging(request, large, seed)
-    search = TableSearch(large, judging.rows, request, directions, limits.for_file, seed)
-    trial = judging.trial and TableSearch(
-        *judging.trial, request, directions, limits.for_file, seed
-    )
+    search = TableSearch(large, judging.rows, request, directions, limits, seed)
+    trial = judging.trial and TableSearch(*judging.trial, request, directions, limits, seed)
 
     n_classes = 0 if large.classes is None else len(large.classes)
     sizes = leaf_budgets(limits.most_leaves(n_classes, tolerance))

@@ -9,7 +9,6 @@ from sklearn.utils import check_array
 
 from evoens._types import Array, Model, Table
 from evoens.migrations.versioned_state import State
-from evoens.models.export.formats import DEFAULT_NAME, serialise
 from evoens.models.table_model import TableModel, as_floats
 from evoens.rows.tables import as_table
 
@@ -61,11 +60,12 @@ class SmallModel:
         rows = X if self.preprocessing is None else self.preprocessing.transform(X)
         return self.model.predict(rows if type(rows) is np.ndarray else as_table(rows))
 
-    def serialise(self, format: str, name: str = DEFAULT_NAME) -> bytes:
+    def exportable(self, format: str) -> TableModel:
+        """The model, if it is all that a file in this format must hold."""
         if self.preprocessing is not None:
             raise ValueError(
                 f"no file can hold this pipeline's preprocessing, as {self.obstacle}. Fit with "
                 f"format={format!r} to imitate the whole pipeline from the raw columns, or "
                 "compress its last step on preprocessed rows"
             )
-        return serialise(self.model, format, name)
+        return self.model

@@ -12,6 +12,7 @@ from evoens.shrinking.compress.search_rows import CompressionRows, sample_rows
 from evoens.strategies import OnePlusOne, search
 from evoens.trees.sums import genome as sum_genome
 from evoens.trees.sums.edits import grow_greedily
+from evoens.trees.sums.prices import Bill, Prices
 from evoens.trees.sums.sum_fit import SumFit
 
 _MAX_GENERATIONS = 150  # at each size
@@ -19,6 +20,7 @@ _ROWS_PER_GENERATION = 45
 _BUSIEST_SIZE = 32
 _LITTLE_LEFT = 0.12  # of the targets' variance, below which the effort falls
 _MANY_TREES = 12
+LAMBDA = 0.7
 
 
 def leaf_budgets(max_leaves: int) -> list[int]:
@@ -37,6 +39,7 @@ class SplitSearch:
     ) -> None:
         self._source, self._rng, self._threshold = source, rng, threshold
         self._whole = self._previous = SumFit.constant(source.for_size(1))
+        self.prices = Prices()
 
     @property
     def last_gain(self) -> float:
@@ -45,13 +48,29 @@ class SplitSearch:
         removed = SumFit.constant(rows).loss() - loss
         return (self._previous.on(rows).loss() - loss) / removed if removed > 0 else 0.0
 
+    def bill(self) -> Bill:
+        """Of the last model, at the present `prices`."""
+        return Bill(self._whole.trees.values(), self._whole.rows.binning, self.prices)
+
+    def price_of_noise(self, mean_square: float) -> float:
+        """What must be spent on the last model to make up for noise in its scores."""
+        fit, rows = self._whole, self._whole.rows
+        curvature = np.mean([fit.derivatives(output)[1].sum(dtype=float) for output in fit.outputs])
+        factor = rows.family.score_units(rows.centre, rows.scale)[1]
+        return float(curvature / 2 * mean_square / factor**2 / (self.prices.unit_loss or np.inf))
+
     def resize(self, max_leaves: int) -> TreeSum:
         """Grow or prune the trees greedily, evolve them, and refit their leaves on all rows."""
         n_real, rng = self._source.n_real, self._rng
         # Each size has rows of its own, so that no sample's noise is learnt for long.
-        whole = self._whole.on(self._source.for_size(max_leaves))
+        whole = self._whole.on(replace(self._source.for_size(max_leaves), prices=self.prices))
         fit = whole.on(sample_rows(whole, _count_rows(n_real, max_leaves), rng))
+        start = fit.copy()
         grow_greedily(fit, max_leaves, rng)
+        if (spent := fit.bill().total - start.bill().total) > 0:
+            gained = max(start.loss() - fit.loss(), 0) * float(fit.rows.weights.sum())
+            self.prices = self.prices._replace(unit_loss=LAMBDA * gained / spent)
+            fit.rows = replace(fit.rows, prices=self.prices)
         if fit.trees:
             unexplained = _squared_error(fit) / (_squared_error(SumFit.constant(fit.rows)) or 1)
             generations = _count_generations(n_real, max_leaves, unexplained, len(fit.outputs))

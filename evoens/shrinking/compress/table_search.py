@@ -11,10 +11,13 @@ from sklearn.utils import get_tags
 from evoens._types import Array, Table
 from evoens.models.families import Family, LogLink
 from evoens.models.foreign.large_model import LargeModel
+from evoens.models.table_model import TableModel
 from evoens.rows import Rows
 from evoens.shrinking.compress.absences import settle_absences
+from evoens.shrinking.compress.device_search import DeviceSearch, scale_columns
 from evoens.shrinking.compress.guarantees import describe_columns, drop_needless_precision
 from evoens.shrinking.compress.label_forest import better_teacher
+from evoens.shrinking.compress.limits import SizeLimits
 from evoens.shrinking.compress.probing import Absence, Prober
 from evoens.shrinking.compress.reading import Reading, choose_reading
 from evoens.shrinking.compress.search_rows import CompressionRows
@@ -32,8 +35,8 @@ _MOST_READ_COLUMNS = 1000  # as far as the count of rows goes
 class TableSearch:
     """One search, taken to each size as it is asked for. Rows of no weight are not used.
 
-    `directions` are the user's monotone constraints by column, and `for_file` says that the models
-    must be able to go into a file.
+    `directions` are the user's monotone constraints by column. Of the `limits`, the search keeps
+    the format, and for a device the flash.
     """
 
     def __init__(
@@ -42,15 +45,18 @@ class TableSearch:
         rows: Rows,
         request: Request,
         directions: Mapping[int, int],
-        for_file: bool,
+        limits: SizeLimits,
         seed: int,
     ) -> None:
         rng, copies = np.random.default_rng(seed), not request.use_labels
         labels = None if copies else large.encode(rows.targets)
         X, kept, used, weights = _choose_sources(large, rows, labels, request.unlabelled, rng)
         constrained = [column for column, direction in directions.items() if direction]
-        reading = choose_reading(large, X, used, for_file, constrained)
+        reading = choose_reading(large, X, used, limits.for_file, constrained)
         columns, absences = _study_columns(large, reading, directions, copies, rng)
+        scales = {}
+        if limits.for_device:
+            scales, columns = scale_columns(reading.coding, columns)
         matrix = reading.coding.matrix
         self._needs_finite = _refuses_gaps(large, reading) and bool(np.isfinite(matrix).all())
         matrix = reading.coding.with_stand_ins(matrix)
@@ -63,7 +69,8 @@ class TableSearch:
         copies_decisions = copies and family.classifies
         steps = HALFWAY if copies_decisions else SHORT_STEPS
         source = CompressionRows(matrix, weights, teacher, columns, rng, family, absences, steps)
-        if family == Family() and (labels is None or labels.min() >= 0):
+        # A device would need floats to undo a logarithm.
+        if family == Family() and (labels is None or labels.min() >= 0) and not limits.for_device:
             source.try_log_link(rng)
         if labels is not None:
             source.use_labels(labels[kept], None if rows.groups is None else rows.groups[kept], rng)
@@ -72,16 +79,27 @@ class TableSearch:
         self._reading, self._usable, self._classes = reading, columns.usable or (), large.classes
         # Labels recalibrate the probabilities, and so change what a tuned threshold means.
         self._threshold = large.threshold if copies else 0.5
+        self._device = None
+        if limits.for_device:
+            self._device = DeviceSearch(self._search, self._resize, scales, limits.max_bytes)
 
     @property
     def last_gain(self) -> float:
         return self._search.last_gain
 
+    @property
+    def is_full(self) -> bool:
+        """Whether the last model left no flash for another leaf."""
+        return self._search.bill().surely_fitting() < 1
+
     def grow(self, max_leaves: int) -> SmallModel:
+        model = self._device.resize(max_leaves) if self._device else self._resize(max_leaves)
         reading = self._reading
-        model = reading.coding.fold(self._search.resize(max_leaves), self._usable)
-        model = replace(model, classes=self._classes, threshold=self._threshold)
         return SmallModel(model, reading.preprocessing, reading.obstacle, self._needs_finite)
+
+    def _resize(self, max_leaves: int) -> TableModel:
+        model = self._reading.coding.fold(self._search.resize(max_leaves), self._usable)
+        return replace(model, classes=self._classes, threshold=self._threshold)
 
 
 def _study_columns(

@@ -11,6 +11,7 @@ from evoens.migrations import pickles_0_2
 from evoens.migrations.versioned_state import VersionedState
 from evoens.models.families import FAMILIES, Family
 from evoens.trees.sums.binning import Binning
+from evoens.trees.sums.prices import Prices
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,8 @@ class BinnedRows(VersionedState):
     `bins` is (columns, rows). `targets` is float32 (outputs, rows): probabilities, or values less
     `centre` and divided by `scale`. `ridge` is the penalty on squared leaf values, in the units of
     the float32 `weights`. `directions` has 1 for each column with which the score may only rise,
-    -1 where it may only fall, and 0 elsewhere; it is None if no column is constrained.
+    -1 where it may only fall, and 0 elsewhere; it is None if no column is constrained. `prices`
+    say what a sum of trees costs.
     """
 
     binning: Binning
@@ -32,6 +34,7 @@ class BinnedRows(VersionedState):
     centre: float = 0.0
     scale: float = 1.0
     directions: Array | None = None
+    prices: Prices = Prices()  # noqa: RUF009
 
     _upgrades = (partial(pickles_0_2.binned_rows, families=FAMILIES),)
 

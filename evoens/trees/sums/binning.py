@@ -1,8 +1,9 @@
 """Cutting columns into a few bins, most finely where a helper forest splits them."""
 
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import astuple, dataclass
+from types import MappingProxyType
 
 import numpy as np
 from scipy.stats import rankdata
@@ -63,7 +64,8 @@ class Binning:
     """The bins of the columns that a search may split.
 
     `helper` is a scikit-learn forest fitted to `prediction`, (rows, outputs), on the float32 `X`.
-    `columns` are those that may be split; by default the most promising.
+    `columns` are those that may be split; by default the most promising. Some may have `cuts`:
+    rising numbers, of which one must lie between any two values that a split parts.
     """
 
     def __init__(
@@ -73,6 +75,7 @@ class Binning:
         helper: Model,
         prediction: Array,
         columns: Array | None = None,
+        cuts: Mapping[int, Array] = MappingProxyType({}),
     ) -> None:
         self.n_features = X.shape[1]
         features, thresholds, gains = _splits_of(helper)
@@ -81,7 +84,11 @@ class Binning:
             _bin_categories(column, X[:, column], prediction)
             if column in categorical
             else _bin_numbers(
-                column, X[:, column], thresholds[features == column], gains[features == column]
+                column,
+                X[:, column],
+                thresholds[features == column],
+                gains[features == column],
+                cuts.get(column),
             )
             for column in used.tolist()
         ]
@@ -141,16 +148,19 @@ def _splits_of(forest: Model) -> tuple[Array, Array, Array]:
     return features, thresholds, gains
 
 
-def _bin_numbers(column: int, values: Array, thresholds: Array, gains: Array) -> NumberBins:
+def _bin_numbers(
+    column: int, values: Array, thresholds: Array, gains: Array, cuts: Array | None
+) -> NumberBins:
     """Edges at quantiles of an even mix of the rows and the helper's thresholds."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     gaps = np.arange(max(len(distinct) - 1, 0))  # gap i lies between distinct[i] and the next
-    if len(gaps) >= _VALUE_BINS:
+    allowed = gaps if cuts is None else np.flatnonzero(np.diff(np.searchsorted(cuts, distinct)))
+    if len(allowed) >= _VALUE_BINS:
         split_gaps = (np.searchsorted(distinct, thresholds, side="right") - 1).clip(0, gaps[-1])
         interest = np.bincount(split_gaps, gains, minlength=len(gaps))
         mass = counts[:-1] / counts[:-1].sum() + interest / (interest.sum() or 1)
-        gaps = _spread_over(mass, _VALUE_BINS - 1)
-    lower, upper = distinct[gaps], distinct[gaps + 1]
+        allowed = allowed[_spread_over(np.add.reduceat(mass, allowed), _VALUE_BINS - 1)]
+    lower, upper = distinct[allowed], distinct[allowed + 1]
     middle = lower / 2 + upper / 2
     return NumberBins(column, np.where((lower <= middle) & (middle < upper), middle, lower))
 

@@ -9,7 +9,8 @@ from evoens.models.tree_sum import LEAF
 from evoens.trees.sums import binned_tree, monotone
 from evoens.trees.sums import split_kernels as kernels
 from evoens.trees.sums.binned_rows import BinnedRows
-from evoens.trees.sums.binned_tree import MAX_TREE_LEAVES, BinnedTree
+from evoens.trees.sums.binned_tree import BinnedTree
+from evoens.trees.sums.prices import Bill, cut_of, for_each_cut
 from evoens.trees.sums.sum_fit import SumFit, fit_leaves
 
 _LEAST_GAIN = 1e-9  # per unit of weight; anything less is rounding
@@ -27,8 +28,9 @@ def grow(
     new_trees: Iterable[int] = (),
     new_tree_price: float = 2.0,
     refit: bool = True,
+    extra: int = 0,
 ) -> list[int]:
-    """Add the best splits until there are `n_leaves`, and return the keys of the changed trees.
+    """Add the best splits until `extra` leaves past the budget, and return the changed trees' keys.
 
     Splits may go anywhere in the trees `keys`, or start trees for the outputs `new_trees`. They are
     ranked by gain over a price, which rises with a tree's size. To save time, a tree is searched
@@ -39,21 +41,23 @@ def grow(
     last_found, changed = dict.fromkeys([*keys, *new_keys], np.inf), []
     searched: dict[int, tuple[Array, ...]] = {}  # since the last change
     least_gain = _LEAST_GAIN * float(rows.weights.sum())
-    while last_found and (room := n_leaves - fit.n_leaves) > 0:
+    bill = fit.bill()
+    while last_found and (room := bill.room(n_leaves) + extra) > 0:
         key = max(last_found, key=last_found.__getitem__)
         tree = fit.trees[key]
         price = 1 + tree.n_leaves / _LARGE_TREE if tree.n_leaves else new_tree_price
-        room = min(room, MAX_TREE_LEAVES - tree.n_leaves)
+        room = min(room, rows.prices.most_tree_leaves - tree.n_leaves)
         if room < (1 if tree.n_leaves else 2) or last_found[key] <= least_gain:
             del last_found[key]
         elif key not in searched:
             weight, target = fit.least_squares(key)
-            found = find_insertions(rows, tree, columns, weight, target)
+            found = find_insertions(rows, tree, columns, weight, target, worth=bill.worth(extra))
             searched[key], last_found[key] = (*found, weight, target), found[0].max() / price
         else:
             gains, features, masks, weight, target = searched[key]
             rival = max((gain for other, gain in last_found.items() if other != key), default=0.0)
-            nodes = disjoint_nodes(tree, gains, max(rival * price, gains.max() / 2), room)
+            most = min(room, max(1, bill.surely_fitting(extra)))
+            nodes = disjoint_nodes(tree, gains, max(rival * price, gains.max() / 2), most)
             grown = binned_tree.with_new_leaves(rows.bins, tree, nodes, features, masks)
             fit.reshape(key, grown, weight, target)
             if refit:
@@ -63,6 +67,7 @@ def grow(
                     key
                 ]
                 last_found[key] = np.inf
+            bill = fit.bill()
             searched.clear()
             changed.append(key)
     return list(dict.fromkeys(changed))
@@ -75,13 +80,19 @@ def find_insertions(
     weight: Array,
     target: Array,
     penalties: Array | None = None,
+    worth: Array | None = None,
 ) -> tuple[Array, Array, Array]:
-    """The gain, column and mask of the best new split above each node, less a penalty by column."""
+    """The gain, column and mask of the best new split above each node.
+
+    A gain is multiplied by the `worth` of its cut, and is net of its column's penalty.
+    """
+    worth = for_each_cut(rows.binning, 1.0) if worth is None else worth
     penalties = np.zeros(len(rows.bins)) if penalties is None else penalties
     directions = np.zeros(len(rows.bins), int) if rows.directions is None else rows.directions
     kinds = rows.binning.n_bins, rows.binning.is_category, rows.binning.has_missing, directions
+    problem = tree.end, tree.leaf, weight, target, rows.ridge
     gains, features, masks = kernels.best_insertions(
-        rows.bins, columns, *kinds, tree.end, tree.leaf, weight, target, rows.ridge, penalties
+        rows.bins, columns, *kinds, *problem, penalties, worth
     )
     if rows.directions is None:
         return gains, features, masks
@@ -91,6 +102,7 @@ def find_insertions(
         if gains[node] > checked.max():
             grown = binned_tree.with_new_leaves(rows.bins, tree, [node], features, masks)
             gain = fit_leaves(rows, grown, weight, target)[1] - before
+            gain *= worth[cut_of(rows.binning, int(features[node]), int(masks[node]))]
             checked[node] = gain - penalties[features[node]]
     return checked, features, masks
 
@@ -108,10 +120,11 @@ def disjoint_nodes(tree: BinnedTree, gains: Array, least_gain: float, most: int)
 
 
 def prune(fit: SumFit, n_leaves: int, keys: Iterable[int]) -> list[int]:
-    """Remove the leaves of the trees `keys` whose loss costs least, down to `n_leaves` in all."""
+    """Remove the leaves of the trees `keys` that give least for their price, down to the budget."""
     last_found, changed = dict.fromkeys(keys, -np.inf), []
     searched: dict[int, tuple[Array, ...]] = {}  # since the last change
-    while last_found and fit.n_leaves > n_leaves:
+    bill = fit.bill()
+    while last_found and bill.room(n_leaves) < 0:
         key = min(last_found, key=last_found.__getitem__)
         tree = fit.trees[key]
         if not tree.n_leaves:
@@ -119,12 +132,13 @@ def prune(fit: SumFit, n_leaves: int, keys: Iterable[int]) -> list[int]:
         elif key not in searched:
             weight, target = fit.least_squares(key)
             costs = removal_costs(fit.rows.bins, tree, weight, target, fit.rows.ridge)
-            freed = 2 if tree.n_leaves == 2 else 1
-            searched[key], last_found[key] = (costs, weight, target), costs.min() / freed
+            costs /= bill.freed_without_leaves(tree)
+            searched[key], last_found[key] = (costs, weight, target), costs.min()
         else:
             costs, weight, target = searched[key]
             pruned = binned_tree.without_leaf(fit.rows.bins, tree, int(costs.argmin()))
             fit.reshape(key, pruned, weight, target)
+            bill = fit.bill()
             searched.clear()
             changed.append(key)
     return list(dict.fromkeys(changed))
@@ -156,6 +170,7 @@ def resplit(fit: SumFit, key: int, nodes: Iterable[int], columns: Array) -> None
     tree, bins, binning = fit.trees[key], fit.rows.bins, fit.rows.binning
     loss, value = fit.loss_in(tree.output), tree.value.astype(np.float32)
     rest = fit.scores[tree.output] - value.take(tree.leaf)
+    bill = fit.bill()
     for node in nodes:
         left, right, end = node + 1, int(tree.end[node + 1]), int(tree.end[node])
         starts = np.arange(len(value))
@@ -167,14 +182,17 @@ def resplit(fit: SumFit, key: int, nodes: Iterable[int], columns: Array) -> None
         saving = loss.of_rows(rest_here + value.take(right_leaf), rows)
         saving -= loss.of_rows(rest_here + value.take(left_leaf), rows)
         candidates = np.array(sorted({*columns.tolist(), tree.feature[node]}))
+        charges, own_charge = bill.charges_for_moving(tree, node)
+        kinds = binning.n_bins, binning.is_category
         total, column, mask = kernels.best_split(
-            bins, candidates, binning.n_bins, binning.is_category, rows.view(np.uint64), saving
+            bins, candidates, *kinds, rows.view(np.uint64), saving, charges
         )
-        present = (saving * (own < right)).sum(dtype=float)
+        present = (saving * (own < right)).sum(dtype=float) - own_charge
         if total > present + _LEAST_GAIN * len(rows):
             feature, masks = tree.feature.copy(), tree.mask.copy()
             feature[node], masks[node] = column, mask
             tree = binned_tree.make_tree(bins, tree.output, feature, masks, tree.value)
+            bill = Bill((fit.trees | {key: tree}).values(), binning, fit.rows.prices)
     if tree is not fit.trees[key]:
         fit.replace(key, tree)
         if monotone.is_out_of_order(tree.value, monotone.ordered_leaves(tree, fit.rows)).any():
@@ -186,7 +204,7 @@ def grow_greedily(fit: SumFit, n_leaves: int, rng: np.random.Generator) -> None:
     prune(fit, n_leaves, list(fit.trees))
     fit.settle()
     # A new tree's first split takes two leaves, which matters less the further it can then grow.
-    room, columns = max(n_leaves - fit.n_leaves, 1), np.arange(len(fit.rows.bins))
+    room, columns = max(fit.bill().room(n_leaves), 1), np.arange(len(fit.rows.bins))
     price = 1 + min(1, _SHORT_GROWTH / room)
     grow(fit, n_leaves, list(fit.trees), columns, rng, fit.outputs, price)
     fit.settle()

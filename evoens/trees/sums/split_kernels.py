@@ -3,6 +3,9 @@
 `bins` has shape (columns, rows). A split sends left the bins whose bits are set in its mask, and
 bin 0 holds the missing values. A tree's nodes are in preorder: the subtree of `node` is
 `node:end[node]`, its left child is `node + 1`, and its right child is `end[node + 1]`.
+
+An array with an entry for each *cut* has shape (columns, 2, N_BINS): by whether missing values go
+with the higher numbers, and by the last bin below the cut. A category column's entries are alike.
 """
 
 import numpy as np
@@ -112,6 +115,7 @@ def scan_insertions(
     order: Array,
     direction: int,
     ridge: float,
+    worth: Array,
     work: Array,
     gain: Array,
     mask: Array,
@@ -121,7 +125,8 @@ def scan_insertions(
     `sums[leaf, bin]` holds the rows' total weight and weighted target. A leaf with totals W and T
     explains T^2 / (W + ridge), and the gain is the rise in what all leaves explain. `mask` gets the
     bins of the new leaf, which may be either side of the cut. A cut is passed over if the step
-    across it would go against `direction`.
+    across it would go against `direction`. Its gain is multiplied by the `worth` of the last bin
+    below it.
     """
     n = len(order)
     for node in range(end[top] - 1, top - 1, -1):
@@ -149,21 +154,22 @@ def scan_insertions(
             work[node, _NEW_BELOW, cut] = target**2 / (weight + ridge) + work[node, _ABOVE, cut]
             work[node, _NEW_ABOVE, cut] = work[node, _BELOW, cut] + upper
 
-        best, best_mask, lower_bins = work[node, _BELOW, n - 1], 0, 0
+        before, best, best_mask, lower_bins = work[node, _BELOW, n - 1], 0.0, 0, 0
         for cut in range(n - 1):
             lower_bins |= 1 << order[cut]
             new_below, new_above = work[node, _NEW_BELOW, cut], work[node, _NEW_ABOVE, cut]
-            if max(new_below, new_above) <= best:
+            cut_gain = (max(new_below, new_above) - before) * worth[order[cut]]
+            if cut_gain <= best:
                 continue
             if direction:
                 weight, target = work[node, _WEIGHT, cut], work[node, _TARGET, cut]
                 upper_mean = (all_target - target) / (all_weight - weight + ridge)
                 if direction * (upper_mean - target / (weight + ridge)) < 0:
                     continue
-            best, best_mask = new_below, lower_bins
+            best, best_mask = cut_gain, lower_bins
             if new_above > new_below:
-                best, best_mask = new_above, lower_bins ^ ((1 << n) - 1)
-        gain[node], mask[node] = best - work[node, _BELOW, n - 1], best_mask
+                best_mask = lower_bins ^ ((1 << n) - 1)
+        gain[node], mask[node] = best, best_mask
 
 
 @kernel
@@ -180,11 +186,12 @@ def best_insertions(
     target: Array,
     ridge: float,
     penalties: Array,
+    worth: Array,
 ) -> tuple[Array, Array, Array]:
     """Each node's best gain, column and mask for a split above it that leads to a new leaf.
 
     Above a leaf this is an ordinary split. `target` is already multiplied by `weight`. The gains
-    are net of each column's penalty.
+    are multiplied by the `worth` of their cut, and net of each column's penalty.
     """
     n = len(end)
     best_gain, best_column, best_mask = np.zeros(n), np.zeros(n, np.int64), np.zeros(n, np.int64)
@@ -211,7 +218,8 @@ def best_insertions(
                 else:
                     keys[b] = N_BINS * attempt if b == 0 else b
             order_bins(keys, order)
-            scan_insertions(sums, end, top, order, directions[column], ridge, work, gain, mask)
+            direction, of_cuts = directions[column], worth[column, min(attempt, 1)]
+            scan_insertions(sums, end, top, order, direction, ridge, of_cuts, work, gain, mask)
             for node in range(top, end[top]):
                 if gain[node] - penalties[column] > best_gain[node]:
                     best_gain[node], best_column[node] = gain[node] - penalties[column], column
@@ -221,9 +229,18 @@ def best_insertions(
 
 @kernel
 def best_split(
-    bins: Array, columns: Array, n_bins: Array, is_category: Array, rows: Array, saving: Array
+    bins: Array,
+    columns: Array,
+    n_bins: Array,
+    is_category: Array,
+    rows: Array,
+    saving: Array,
+    charges: Array,
 ) -> tuple[float, int, int]:
-    """The total, column and mask of the split whose left rows have the largest total `saving`."""
+    """The total, column and mask of the split whose left rows have the largest total `saving`.
+
+    The total is net of the cut's entry in `charges`.
+    """
     best, best_column, best_mask = -np.inf, 0, 0
     for column in columns:
         sums, values, n = np.zeros(N_BINS), bins[column], n_bins[column]
@@ -240,10 +257,13 @@ def best_split(
         lower_total, lower_bins, ordered_bins = 0.0, 0, (1 << n) - (1 << first_ordered)
         for cut in range(first_ordered, n + 1):
             upper_total = ordered_total - lower_total
-            if free_total + max(lower_total, upper_total) > best:
-                side = lower_bins if lower_total >= upper_total else ordered_bins ^ lower_bins
-                best = free_total + max(lower_total, upper_total)
-                best_column, best_mask = column, free_mask | side
+            lower_is_left = lower_total >= upper_total
+            missing_is_upper = int(lower_is_left != (free_mask & 1 == 1))
+            total = free_total + max(lower_total, upper_total)
+            total -= charges[column, missing_is_upper, cut - 1]
+            if total > best:
+                side = lower_bins if lower_is_left else ordered_bins ^ lower_bins
+                best, best_column, best_mask = total, column, free_mask | side
             if cut < n:
                 lower_total, lower_bins = lower_total + sums[cut], lower_bins | 1 << cut
     return best, best_column, best_mask

@@ -15,6 +15,7 @@ from evoens.trees.sums import monotone
 from evoens.trees.sums import split_kernels as kernels
 from evoens.trees.sums.binned_rows import BinnedRows, OutputLoss
 from evoens.trees.sums.binned_tree import MAX_TREE_LEAVES, BinnedTree
+from evoens.trees.sums.prices import Bill
 
 JOINT_TREES = 6  # refitted at once; the cost grows with the square of this
 _STEP_LENGTHS = (1.0, 0.5, 0.1)  # of a Newton step, tried until one lowers the loss
@@ -56,6 +57,9 @@ class SumFit:
     @property
     def n_leaves(self) -> int:
         return sum(tree.n_leaves for tree in self.trees.values())
+
+    def bill(self) -> Bill:
+        return Bill(self.trees.values(), self.rows.binning, self.rows.prices)
 
     def keys_of(self, output: int) -> list[int]:
         return [key for key, tree in self.trees.items() if tree.output == output]

@@ -37,6 +37,7 @@ class Columns(NamedTuple):
     categorical: Collection[int] = ()
     usable: Collection[int] | None = None  # that may be split; by default the most promising
     directions: Mapping[int, int] | None = None  # 1 or -1 for each monotone one
+    cuts: Mapping[int, Array] = {}  # the only thresholds that some may have
 
 
 def make_rows(
@@ -62,7 +63,7 @@ def make_rows(
     visible, weighted = _usable_part(X, columns), weights > 0
     helper = fit_helper(visible[weighted], guide[weighted], rng)
     usable = None if columns.usable is None else np.array(sorted(columns.usable) or [0])
-    binning = Binning(visible, columns.categorical, helper, guide, usable)
+    binning = Binning(visible, columns.categorical, helper, guide, usable, columns.cuts)
     bins = binning.transform(visible)
     n_real = int(weighted.sum())
     if teacher is not None:

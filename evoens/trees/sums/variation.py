@@ -95,8 +95,8 @@ class _Mutation:
     def fill(self, keys: list[int], new_trees: list[int], extra: int = 0) -> list[int]:
         """Grow these trees, or new ones for these outputs, to `extra` leaves past the budget."""
         price = self.rng.uniform(*_NEW_TREE_PRICES)
-        size, refit = self.n_leaves + extra, bool(new_trees)
-        grown = grow(self.fit, size, keys, self.columns, self.rng, new_trees, price, refit)
+        size, refit = self.n_leaves, bool(new_trees)
+        grown = grow(self.fit, size, keys, self.columns, self.rng, new_trees, price, refit, extra)
         self.changed += grown
         return grown
 
