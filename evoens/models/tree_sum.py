@@ -267,6 +267,8 @@ class TreeSum:
                 raise ValueError("left and right must be later nodes of the same tree")
         if not all(0 <= node < n_nodes for node in self.categories):
             raise ValueError(f"the keys of categories must be nodes, from 0 to {n_nodes - 1}")
+        if self.counts is not None and (self.counts.shape != (n_nodes,) or (self.counts < 1).any()):
+            raise ValueError(f"counts must be at least 1 for each of the {n_nodes} nodes")
 
 
 def in_float32(values: Array) -> Array:

@@ -14,7 +14,8 @@ from evoens.models.export.common import (
     with_gaps_as_unseen,
     with_placeholders,
 )
-from evoens.models.families import Family, Logistic, LogLink, Softmax
+from evoens.models.families import LARGEST_FLOAT32, Family, Logistic, LogLink, Softmax
+from evoens.models.node_statistics import Statistics, of_split
 from evoens.models.packed_trees import largest_going_left
 from evoens.models.table_model import TableModel
 from evoens.models.tree_sum import LEAF, TreeSum
@@ -28,6 +29,7 @@ _OBJECTIVES = {
     Softmax: "multiclass num_class:{}",
 }
 _CATEGORICAL, _MISSING_LEFT, _NAN_IS_MISSING = 1, 2, 8  # the bits of a decision_type
+_MOST_ROWS = 2**31 - 1
 
 
 def to_lightgbm(model: TableModel, name: str) -> bytes:
@@ -68,42 +70,77 @@ def _single_leaf(value: float) -> dict[str, object]:
 
 def _tree(trees: TreeSum, root: int, bias: float) -> dict[str, object]:
     splits: list[list[Any]] = []
-    leaves: list[float] = []
+    at_splits: dict[int, Statistics] = {}
+    leaves: list[Statistics] = []
     words: list[int] = []
     boundaries = [0]
 
-    def add(node: int, is_gap: dict[int, bool]) -> int:
-        """Write a subtree, for rows of which it is known whether some columns hold a gap."""
+    def add(node: int, is_gap: dict[int, bool], share: float, halves: bool = False) -> int:
+        """Write a subtree, for rows of which it is known whether some columns hold a gap.
+
+        It stands for this `share` of the node's rows; with `halves`, its left side for half that.
+        """
         column, gap_left = int(trees.feature[node]), bool(trees.missing_left[node])
         if column == LEAF:
-            leaves.append(float(trees.value[node] + bias))
+            rows = 1 if trees.counts is None else int(trees.counts[node])
+            leaves.append(Statistics(share * rows, float(trees.value[node] + bias)))
             return -len(leaves)
-        if is_gap.get(column):
-            return add(int((trees.left if gap_left else trees.right)[node]), is_gap)
-        children = [(int(side[node]), is_gap) for side in (trees.left, trees.right)]
+        left, right = int(trees.left[node]), int(trees.right[node])
+        children: list[tuple[Any, ...]]
+        children = [(left, is_gap, share / 2 if halves else share), (right, is_gap, share)]
         if node not in trees.categories:
             split = [column, _threshold(trees, node), _NAN_IS_MISSING | _MISSING_LEFT * gap_left]
         elif gap_left and column not in is_gap:
-            # A category split can only send NaN right, so another split takes it out first.
+            # A category split can only send NaN right, so another split takes it out first. The
+            # left subtree is then written twice, each time for half its rows.
             split = [column, np.inf, _NAN_IS_MISSING]
-            children = [(node, is_gap | {column: gap}) for gap in (False, True)]
+            children = [
+                (node, is_gap | {column: False}, share, True),
+                (left, is_gap | {column: True}, share / 2),
+            ]
+        elif gap_left and is_gap[column]:
+            # No row takes the other side, but SHAP values weigh it.
+            split = [column, np.inf, _NAN_IS_MISSING]
+            children.reverse()
         else:
             split = [column, len(boundaries) - 1, _CATEGORICAL | _NAN_IS_MISSING]
             words.extend(_bit_set(trees.categories[node]))
             boundaries.append(len(words))
         number = len(splits)
         splits.append(split)
-        split += [add(*child) for child in children]
+        below = [add(*child) for child in children]
+        split += below
+        at_splits[number] = of_split(*(leaves[~i] if i < 0 else at_splits[i] for i in below))
         return number
 
-    add(root, {})
+    add(root, {}, 1.0)
     keys = "split_feature", "threshold", "decision_type", "left_child", "right_child"
+    inner = [at_splits[number] for number in range(len(splits))]
     return {
         "num_leaves": len(leaves),
         "num_cat": len(boundaries) - 1,
         **{key: [split[place] for split in splits] for place, key in enumerate(keys)},
-        "leaf_value": leaves,
+        "leaf_value": [leaf.mean for leaf in leaves],
+        **({} if trees.counts is None else _statistics(inner, leaves)),
     } | ({"cat_boundaries": boundaries, "cat_threshold": words} if words else {})
+
+
+def _statistics(splits: list[Statistics], leaves: list[Statistics]) -> dict[str, object]:
+    """What SHAP values, importances and plots read. A weight is a number of rows.
+
+    Counts must be whole, so in a tree with halved rows they are a multiple of the weights.
+    """
+    total = max(node.rows for node in splits + leaves)
+    multiple = max(leaf.rows.as_integer_ratio()[1] for leaf in leaves)
+    scale = min(multiple, _MOST_ROWS / total)
+    fields: dict[str, object] = {
+        "split_gain": [f"{min(split.gain, LARGEST_FLOAT32):g}" for split in splits],
+        "internal_value": [f"{split.mean:g}" for split in splits],
+    }
+    for kind, nodes in ("leaf", leaves), ("internal", splits):
+        fields[f"{kind}_weight"] = [f"{node.rows:.15g}" for node in nodes]
+        fields[f"{kind}_count"] = [max(1, round(scale * node.rows)) for node in nodes]
+    return fields
 
 
 def _bit_set(codes: tuple[int, ...]) -> list[int]:

@@ -19,7 +19,8 @@ from evoens.models.export.common import (
     with_gaps_as_unseen,
     with_placeholders,
 )
-from evoens.models.families import Family, Logistic, LogLink, Softmax
+from evoens.models.families import LARGEST_FLOAT32, Family, Logistic, LogLink, Softmax
+from evoens.models.node_statistics import Statistics, node_statistics
 from evoens.models.table_model import TableModel
 from evoens.models.tree_sum import LEAF, TreeSum
 
@@ -57,11 +58,14 @@ def to_xgboost(model: TableModel, name: str) -> bytes:
     if trees.family.couples_outputs:
         n_classes = str(len(trees.bias))
         parameters = {"softmax_multiclass_param": {"num_class": n_classes}}
+    statistics = None if trees.counts is None else node_statistics(trees)
     booster = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(listed))},
         "iteration_indptr": [0, len(listed)],
         "tree_info": [output for output, _, _ in listed],
-        "trees": [_tree(trees, number, *tree[1:]) for number, tree in enumerate(listed)],
+        "trees": [
+            _tree(trees, statistics, number, *tree[1:]) for number, tree in enumerate(listed)
+        ],
     }
     categorical = {*model.categories, *trees.feature[list(trees.categories)].tolist()}
     types = ["c" if column in categorical else "float" for column in range(trees.n_features)]
@@ -85,7 +89,9 @@ def to_xgboost(model: TableModel, name: str) -> bytes:
     return json.dumps(file, separators=(",", ":"), ensure_ascii=False).encode()
 
 
-def _tree(trees: TreeSum, number: int, root: int | None, bias: float) -> dict[str, Any]:
+def _tree(
+    trees: TreeSum, statistics: list[Statistics] | None, number: int, root: int | None, bias: float
+) -> dict[str, Any]:
     """One tree. XGBoost needs each right child to follow its left one."""
     nodes = [] if root is None else [root]
     parents, rows = [_NO_PARENT], [] if nodes else [(LEAF, LEAF, 0, _short(bias), 0)]
@@ -109,7 +115,13 @@ def _tree(trees: TreeSum, number: int, root: int | None, bias: float) -> dict[st
         nodes += children
         parents += [place, place]
     left, right, features, conditions, defaults = zip(*rows, strict=True)
-    sizes, zeros = [len(codes) for codes in sets.values()], [0.0] * len(rows)
+    sizes = [len(codes) for codes in sets.values()]
+    if statistics is None:  # zeros say that they are not known
+        own = [Statistics(0, -bias)] * len(rows)
+    elif root is None:  # all rows reach a single leaf, and XGBoost divides by their number
+        own = [Statistics(statistics[0].rows if statistics else 1, 0)]
+    else:
+        own = [statistics[node] for node in nodes]
     return {
         "id": number,
         "tree_param": {
@@ -129,9 +141,9 @@ def _tree(trees: TreeSum, number: int, root: int | None, bias: float) -> dict[st
         "categories_nodes": list(sets),
         "categories_segments": [0, *accumulate(sizes)][:-1],
         "categories_sizes": sizes,
-        "base_weights": zeros,
-        "loss_changes": zeros,
-        "sum_hessian": zeros,
+        "base_weights": [_rounded(node.mean + bias) for node in own],
+        "loss_changes": [_rounded(min(node.gain, LARGEST_FLOAT32)) for node in own],
+        "sum_hessian": [float(node.rows) for node in own],
     }
 
 
@@ -162,6 +174,11 @@ def _category_names(model: TableModel) -> dict[str, Any]:
     order = [i for values in columns for i in sorted(range(len(values)), key=values.__getitem__)]
     segments = [0, *accumulate(map(len, columns))]
     return {"cats": {"enc": encoded, "feature_segments": segments, "sorted_idx": order}}
+
+
+def _rounded(value: float) -> float:
+    """To six digits, for a number on which no prediction depends."""
+    return float(f"{value:g}")
 
 
 def _short(value: float | np.float32) -> float:
