@@ -1,4 +1,4 @@
-"""Plots of pools, searches, fronts and studies. Each takes an optional `ax` and returns it."""
+"""Plots of pools, searches, fronts, studies and trees. Each returns its optional `ax`."""
 
 from evoens.plots.fronts import (
     plot_attainment,
@@ -9,6 +9,7 @@ from evoens.plots.fronts import (
 from evoens.plots.pools import plot_kappa_error, plot_map, plot_members, plot_paths, plot_roc
 from evoens.plots.searches import plot_convergence, plot_front
 from evoens.plots.sizes import plot_bias_variance, plot_sizes, plot_trade_off
+from evoens.plots.trees import plot_trees
 
 __all__ = [
     "plot_attainment",
@@ -25,4 +26,5 @@ __all__ = [
     "plot_selection_and_test",
     "plot_sizes",
     "plot_trade_off",
+    "plot_trees",
 ]

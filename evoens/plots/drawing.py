@@ -27,10 +27,15 @@ def axes(ax: Axes | None) -> Axes:
 
 def plain(name: object) -> str:
     """A user's text as a label: one short line, and never a formula."""
+    return shortened(name).replace("$", r"\$")
+
+
+def shortened(name: object) -> str:
+    """A user's text as one short line."""
     text = "".join(character if character.isprintable() else " " for character in str(name))
     if len(text) > LONGEST_LABEL:
         text = f"{text[: LONGEST_LABEL // 2]}…{text[1 - LONGEST_LABEL // 2 :]}"
-    return text.replace("$", r"\$")
+    return text
 
 
 def legend(ax: Axes, **options: Any) -> None:
