@@ -72,9 +72,11 @@ def link(source, target="Cortex-M0", flags=()):
     prefix, *machine = TARGETS[target]
     with tempfile.TemporaryDirectory() as folder:
         program = _compile(source, folder, prefix, *machine, "-nostartfiles", "-Wl,-e,run", *flags)
-        text, data, zeroed = map(int, _output(f"{prefix}size", program).splitlines()[1].split()[:3])
+        text, data = map(int, _output(f"{prefix}size", program).splitlines()[1].split()[:2])
+        # Its total of zeroed data would include the linker's padding.
+        zeroed = re.findall(r"^\.bss +(\d+)", _output(f"{prefix}size", "-A", program), re.M)
         listed = _output(f"{prefix}nm", "--size-sort", program).splitlines()
-    return Linked(text + data, data + zeroed, {line.split()[-1] for line in listed})
+    return Linked(text + data, data + sum(map(int, zeroed)), {line.split()[-1] for line in listed})
 
 
 def simulate(source, rows, more=""):

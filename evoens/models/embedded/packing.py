@@ -33,9 +33,9 @@ _SHAPE_BITS = 2
 _LEAST_TEST_BITS = 6  # so that a value starts at a byte, which is quicker on AVR
 _MOST_TEST_BITS = 14
 
-# The most flash that the interpreter and a call of it take on a Cortex-M0 or an ATmega328, under
-# -Os: the walk of the trees, and what each feature of a model adds. Tests hold these to gcc.
-_WALK_CODE, _CLASSES_CODE, SET_CODE = 210, 40, 90
+# The most flash that the interpreter and a call of it take under gcc's -Os, on a Cortex-M0 or an
+# ATmega328: the walk of the trees, and what each feature of a model adds to it.
+_WALK_CODE, _CLASSES_CODE, _VALUE_CODE, _MANY_TESTS_CODE, SET_CODE = 218, 62, 9, 11, 120
 
 
 class Cut(NamedTuple):
@@ -173,6 +173,8 @@ class Packing:
         """The most bytes that the table, the interpreter and a call for the label take."""
         features = [
             (_CLASSES_CODE, len(self.model.trees.bias) > 1),
+            (_VALUE_CODE, self.model.classes is None),
+            (_MANY_TESTS_CODE, self.test_bits > _LEAST_TEST_BITS),
             (SET_CODE, bool(self.sets)),
         ]
         return len(self.table) + _WALK_CODE + sum(size for size, is_used in features if is_used)

@@ -12,6 +12,7 @@ from evoens.models.export.common import columns_with_gap_splits, name_columns
 from evoens.models.export.embedded_header import to_embedded
 from evoens.models.export.lightgbm_text import to_lightgbm
 from evoens.models.export.onnx_graph import to_onnx
+from evoens.models.export.sql import to_sql
 from evoens.models.export.xgboost_json import to_xgboost
 from evoens.models.families import LARGEST_FLOAT32
 from evoens.models.table_model import TableModel
@@ -41,6 +42,7 @@ FORMATS = {
     EMBEDDED: Format(".h", to_embedded),
     "lightgbm": Format(".txt", to_lightgbm),
     "xgboost": Format(".json", to_xgboost),
+    "sql": Format(".sql", to_sql),
 }
 
 

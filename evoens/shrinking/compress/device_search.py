@@ -20,7 +20,8 @@ from evoens.trees.sums.teaching import Columns
 
 _TOO_FEW_APART = 0.75  # of a column's percentiles
 # Noise always hurts on new rows, where further leaves gain less than the search believes.
-_WARINESS_OF_NOISE = 2
+_WARINESS_OF_NOISE = 3
+_TIME_PRICE = 0.2
 
 
 def scale_columns(coding: TableCoding, columns: Columns) -> tuple[dict[int, Scale], Columns]:
@@ -91,6 +92,7 @@ class DeviceSearch:
             first_set=SET_CODE,
             most=self._max_bytes,
             most_tree_leaves=MAX_LEAVES,
+            time=_TIME_PRICE,
         )
         unbilled = packing.flash + margin - search.bill().total
         search.prices = search.prices._replace(fixed=search.prices.fixed + unbilled)

@@ -20,7 +20,8 @@ _ROWS_PER_GENERATION = 45
 _BUSIEST_SIZE = 32
 _LITTLE_LEFT = 0.12  # of the targets' variance, below which the effort falls
 _MANY_TREES = 12
-LAMBDA = 0.7
+_FINAL_EFFORT = 4  # once the bytes are spent, as only evolution can then add leaves
+_THRIFT = 1.5  # a byte counts for more than it has just gained, as later splits can share its test
 
 
 def leaf_budgets(max_leaves: int) -> list[int]:
@@ -65,15 +66,11 @@ class SplitSearch:
         # Each size has rows of its own, so that no sample's noise is learnt for long.
         whole = self._whole.on(replace(self._source.for_size(max_leaves), prices=self.prices))
         fit = whole.on(sample_rows(whole, _count_rows(n_real, max_leaves), rng))
-        start = fit.copy()
-        grow_greedily(fit, max_leaves, rng)
-        if (spent := fit.bill().total - start.bill().total) > 0:
-            gained = max(start.loss() - fit.loss(), 0) * float(fit.rows.weights.sum())
-            self.prices = self.prices._replace(unit_loss=LAMBDA * gained / spent)
-            fit.rows = replace(fit.rows, prices=self.prices)
+        self._grow(fit, max_leaves)
         if fit.trees:
             unexplained = _squared_error(fit) / (_squared_error(SumFit.constant(fit.rows)) or 1)
             generations = _count_generations(n_real, max_leaves, unexplained, len(fit.outputs))
+            generations *= _FINAL_EFFORT if fit.bill().is_full else 1
             fit = evolve(fit, max_leaves, generations, rng)
         whole = fit.on(whole.rows)
         self._previous, self._whole = self._whole, whole
@@ -84,6 +81,15 @@ class SplitSearch:
             return trees
         offsets = self._source.offsets_for_rates(whole, self._threshold)
         return replace(trees, bias=trees.bias + offsets)
+
+    def _grow(self, fit: SumFit, max_leaves: int) -> None:
+        """Grow greedily, and learn from that what a unit of price is worth at this size."""
+        start = fit.copy()
+        grow_greedily(fit, max_leaves, self._rng)
+        if (spent := fit.bill().total - start.bill().total) > 0:
+            gained = max(start.loss() - fit.loss(), 0) * float(fit.rows.weights.sum())
+            self.prices = self.prices._replace(unit_loss=_THRIFT * gained / spent)
+            fit.rows = replace(fit.rows, prices=self.prices)
 
 
 def evolve(start: SumFit, size: int, generations: int, rng: np.random.Generator) -> SumFit:

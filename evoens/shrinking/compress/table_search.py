@@ -90,7 +90,7 @@ class TableSearch:
     @property
     def is_full(self) -> bool:
         """Whether the last model left no flash for another leaf."""
-        return self._search.bill().surely_fitting() < 1
+        return self._search.bill().is_full
 
     def grow(self, max_leaves: int) -> SmallModel:
         model = self._device.resize(max_leaves) if self._device else self._resize(max_leaves)

@@ -46,6 +46,11 @@ class BinnedTree(NamedTuple):
         sibling[left], sibling[right] = right, left
         return parent, sibling
 
+    def totals_under(self, per_node: Array) -> Array:
+        """The sum over each node's subtree."""
+        before = np.append(0, per_node.cumsum())
+        return np.asarray(before[self.end] - before[:-1])
+
     def leaves_from(self, bins: Array, starts: Array, top: int = 0) -> Array:
         """The leaf that each row would reach from `starts[its own leaf]`, a node under `top`."""
         reached: Array = starts.astype(np.uint8).take(self.leaf)

@@ -51,8 +51,10 @@ def grow(
             del last_found[key]
         elif key not in searched:
             weight, target = fit.least_squares(key)
-            found = find_insertions(rows, tree, columns, weight, target, worth=bill.worth(extra))
-            searched[key], last_found[key] = (*found, weight, target), found[0].max() / price
+            worth = bill.worth(extra)
+            gains, *splits = find_insertions(rows, tree, columns, weight, target, worth=worth)
+            gains = gains / bill.slowness(tree, rows.weights)
+            searched[key], last_found[key] = (gains, *splits, weight, target), gains.max() / price
         else:
             gains, features, masks, weight, target = searched[key]
             rival = max((gain for other, gain in last_found.items() if other != key), default=0.0)
@@ -132,7 +134,7 @@ def prune(fit: SumFit, n_leaves: int, keys: Iterable[int]) -> list[int]:
         elif key not in searched:
             weight, target = fit.least_squares(key)
             costs = removal_costs(fit.rows.bins, tree, weight, target, fit.rows.ridge)
-            costs /= bill.freed_without_leaves(tree)
+            costs /= bill.freed_without_leaves(tree, fit.rows.weights)
             searched[key], last_found[key] = (costs, weight, target), costs.min()
         else:
             costs, weight, target = searched[key]

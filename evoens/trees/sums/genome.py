@@ -84,9 +84,9 @@ def to_tree_sum(fit: SumFit, counted: Array | None = None) -> TreeSum:
     for tree in fit.trees.values():
         root = len(nodes)
         roots.append(root)
-        weight_under = _totals_under(tree, np.bincount(tree.leaf, rows.weights, len(tree.end)))
+        weight_under = tree.totals_under(np.bincount(tree.leaf, rows.weights, len(tree.end)))
         at_leaves = np.bincount(tree.leaf, counted, len(tree.end)).round().clip(min=1)
-        counts += _totals_under(tree, at_leaves * (tree.feature == LEAF)).tolist()
+        counts += tree.totals_under(at_leaves * (tree.feature == LEAF)).tolist()
         values = monotone.exactly_in_order(tree.value, monotone.ordered_leaves(tree, rows))
         for node, feature in enumerate(tree.feature):
             if feature == LEAF:
@@ -116,12 +116,6 @@ def to_tree_sum(fit: SumFit, counted: Array | None = None) -> TreeSum:
         categories,
         counts=np.array(counts),
     )
-
-
-def _totals_under(tree: BinnedTree, per_node: Array) -> Array:
-    """The sum over each node's subtree."""
-    before = np.append(0, per_node.cumsum())
-    return np.asarray(before[tree.end] - before[:-1])
 
 
 def _oriented(

@@ -30,6 +30,7 @@ class Prices(NamedTuple):
     fixed: int = 0
     most: int | None = None  # in all
     most_tree_leaves: int = MAX_TREE_LEAVES
+    time: float = 0.0  # by how much dearer a split counts if every row reaches it
     unit_loss: float = 0.0  # that a unit of price removes where it is well spent, over all rows
 
 
@@ -51,6 +52,10 @@ class Bill:
         )
         return int(prices.fixed + shapes + tests + prices.first_set * (n_sets > 0))
 
+    @property
+    def is_full(self) -> bool:
+        return self.surely_fitting() < 1
+
     def room(self, n_leaves: int) -> int:
         """How many of the cheapest leaves could be added; below 0 if a limit is passed."""
         by_leaves = n_leaves - sum(tree.n_leaves for tree in self._trees)
@@ -67,13 +72,21 @@ class Bill:
         is_affordable = prices + max(self._prices.tree, self._prices.fork) <= self._spare(extra)
         return np.asarray(self._prices.split / prices * is_affordable)
 
-    def freed_without_leaves(self, tree: BinnedTree) -> Array:
+    def slowness(self, tree: BinnedTree, weights: Array) -> Array:
+        """For each node, the factor on a split's price for the time that rows spend in it."""
+        if not self._prices.time:
+            return np.ones(len(tree.feature))
+        reaching = tree.totals_under(np.bincount(tree.leaf, weights, len(tree.feature)))
+        return np.asarray(1 + self._prices.time * reaching / reaching[0])
+
+    def freed_without_leaves(self, tree: BinnedTree, weights: Array) -> Array:
         """For each leaf of a tree, the price of the split above it, in the cheapest leaves."""
         prices = self._prices
         freed = np.full(len(tree.feature), prices.split + prices.tree * (tree.n_leaves == 2))
         if self._uses:
             freed[tree.splits] += [self._own_price(t) for t in _tests_of([tree], self._binning)]
-        return np.asarray(freed[tree.parents_and_siblings()[0]] / prices.split)
+        freed = freed * self.slowness(tree, weights) / prices.split
+        return np.asarray(freed[tree.parents_and_siblings()[0]])
 
     def charges_for_moving(self, tree: BinnedTree, node: int) -> tuple[Array, float]:
         """The loss that each cut's price is worth if a split moves to it, and that of its own."""
