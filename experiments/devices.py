@@ -79,6 +79,12 @@ def link(source, target="Cortex-M0", flags=()):
     return Linked(text + data, data + sum(map(int, zeroed)), {line.split()[-1] for line in listed})
 
 
+def compile_only(source, target, flags):
+    """What the compiler says about the source."""
+    prefix, *machine = TARGETS[target]
+    return _output(f"{prefix}gcc", *machine, "-ffreestanding", *flags, "-", stdin=source)
+
+
 def simulate(source, rows, more=""):
     """For each row: the cycles of `run`, up to 65,535; its result; and what `more` may `say`."""
     is_float = rows.dtype.kind == "f"
@@ -103,8 +109,10 @@ def _compile(source, folder, prefix, *flags):
     return program
 
 
-def _output(*command):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+def _output(*command, stdin=""):
+    done = subprocess.run(
+        command, input=stdin, capture_output=True, text=True, timeout=120, check=False
+    )
     if done.returncode:
         raise RuntimeError(f"{command[0]} failed:\n{done.stderr}")
     return done.stdout + done.stderr

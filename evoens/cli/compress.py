@@ -3,15 +3,14 @@
 import argparse
 import re
 import sys
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Any
 
 from evoens.cli.arguments import AddCommand, name_list, noting, positive_count, user_path
-from evoens.cli.reading import add_reading_flags, reading_options
-
-if TYPE_CHECKING:
-    import pandas as pd
+from evoens.cli.reading import READING_FLAGS, add_reading_flags, reading_options
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
 
@@ -30,9 +29,18 @@ def add_commands(command: AddCommand) -> None:
     add(
         "--out",
         type=user_path,
-        default="model.onnx",
         metavar="FILE",
-        help="ends in .onnx, .h (C), .txt (LightGBM) or .json (XGBoost) (default: %(default)s)",
+        help="ends in .onnx, .h (C), .txt (LightGBM), .json (XGBoost) or .sql "
+        "(default: model.onnx, or the ending of --format)",
+    )
+    add(
+        "--format",
+        dest="formats",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="of --out, if not that of its ending: embedded, for a microcontroller; or onnx, c, "
+        f"lightgbm, xgboost or sql. Or of DATA: {READING_FLAGS['format']['help']}",
     )
     add("--trust", type=name_list, default=[], metavar="A,B", help="more types of a skops file")
     add("--seed", type=int, default=0, metavar="N", help="of every random choice (default: 0)")
@@ -50,7 +58,12 @@ def add_commands(command: AddCommand) -> None:
             help=f"columns with which the prediction may never {way}",
         )
     add = parser.add_argument_group("the budget (default: 256 leaves, or 16 a class)").add_argument
-    add("--max-bytes", type=byte_count, metavar="SIZE", help="of the file, such as 20k (20,000)")
+    add(
+        "--max-bytes",
+        type=byte_count,
+        metavar="SIZE",
+        help="of the file, or of flash if it is embedded; such as 20k (20,000)",
+    )
     add("--max-leaves", type=positive_count, metavar="N", help="in all trees together")
     add("--tolerance", type=float, metavar="AMOUNT", help="by which the metric may get worse")
     add(
@@ -79,7 +92,7 @@ def add_commands(command: AddCommand) -> None:
     )
     add("--first-index", type=int, choices=(0, 1), help="of a libsvm file (default: told likewise)")
     add("--force", action="store_true", help="go on though the labels suggest a misreading")
-    add_reading_flags(parser, without=("time", "positive", "positive_share"))
+    add_reading_flags(parser, without=("format", "time", "positive", "positive_share"))
 
 
 def byte_count(text: str) -> int:
@@ -101,12 +114,13 @@ def _compress(arguments: argparse.Namespace) -> int:
     from evoens.datasets.for_model.misreadings import refuse_misread
     from evoens.datasets.for_model.reader import read_rows
     from evoens.estimators import CompressedClassifier, CompressedRegressor
-    from evoens.models.export.formats import format_of
+    from evoens.models.export.formats import EMBEDDED
     from evoens.models.foreign.large_model import LargeModel
     from evoens.models.foreign.model_files import read_fitted_model
     from evoens.shrinking.compress.scoring import compare
 
-    out, source, format = arguments.out, arguments.model, format_of(arguments.out)
+    source = arguments.model
+    out, format, arguments.format = _output_and_formats(arguments.out, arguments.formats)
     data_files = map(user_path, filter(None, [arguments.data, arguments.test]))
     check_outputs({"out": out}, [source, *data_files])
     directions = dict(arguments.monotonic_cst)
@@ -150,11 +164,31 @@ def _compress(arguments: argparse.Namespace) -> int:
         large = LargeModel(model, task, data.rows.X, data.rows.y)
         metric, scores, closeness = compare(large, small._small, test.rows, task, arguments.metric)
         caption = f"{test.describe()}\nScored on {arguments.test}."
-    sizes = [source.stat().st_size, small.export(out).stat().st_size]
-    print(_as_text(summary["leaves"], sizes, metric, scores))
+    written = small.export(out, format=format)
+    sizes = {
+        "leaves": summary["leaves"],
+        "file bytes": [f.stat().st_size for f in (source, written)],
+    }
+    if format == EMBEDDED:
+        sizes["flash bytes"] = [None, summary.loc["after", "bytes"]]
+    print(_as_text(sizes, metric, scores))
     print(f"\n{_in_words(closeness)}\n{data.describe()}")
     print(f"{caption.strip()}\nWrote {out}")
     return 0
+
+
+def _output_and_formats(out: Path | None, names: list[str]) -> tuple[Path, str, str | None]:
+    """The file to write, its format and that of the data. `--format` may name either, or both."""
+    from evoens._checks import check_name
+    from evoens.datasets.formats import READERS
+    from evoens.models.export.formats import FORMATS, format_of
+
+    for name in names:
+        check_name("format", name, [*FORMATS, *READERS])
+    of_out = next((name for name in reversed(names) if name in FORMATS), None)
+    of_data = next((name for name in reversed(names) if name in READERS), None)
+    out = out or Path(f"model{FORMATS[of_out or 'onnx'].suffix}")
+    return out, of_out or format_of(out), of_data
 
 
 def _in_words(closeness: dict[str, float]) -> str:
@@ -166,12 +200,13 @@ def _in_words(closeness: dict[str, float]) -> str:
     )
 
 
-def _as_text(leaves: "pd.Series", sizes: list[int], metric: str, scores: list[float]) -> str:
-    counts = ["-" if absent else f"{n:,}" for n, absent in zip(leaves, leaves.isna(), strict=True)]
+def _as_text(sizes: Mapping[str, Iterable[Any]], metric: str, scores: list[float]) -> str:
+    import pandas as pd
+
     columns = [
-        ["leaves", *counts],
-        ["bytes", *(f"{size:,}" for size in sizes)],
-        [metric, *(f"{score:.4g}" for score in scores)],
+        [title, *("-" if pd.isna(count) else f"{count:,}" for count in counts)]
+        for title, counts in sizes.items()
     ]
+    columns.append([metric, *(f"{score:.4g}" for score in scores)])
     padded = [[cell.rjust(2 + max(map(len, column))) for cell in column] for column in columns]
     return "\n".join(map("".join, zip(["      ", "before", "after "], *padded, strict=True)))

@@ -27,11 +27,11 @@ from evoens.models.export.formats import (
     DEFAULT_NAME,
     EMBEDDED,
     FORMATS,
+    bytes_of,
     count_bytes,
     export_warning,
     format_of,
     serialise,
-    unit_of,
 )
 from evoens.models.foreign.large_model import decide
 from evoens.models.tree_sum import TreeSum
@@ -106,13 +106,11 @@ class _Compressed(Explaining, ShrinkingEstimator):
         check_name("format", format, FORMATS)
         model = self._small.exportable(format)
         content = serialise(model, format, name)
-        if (
-            self.max_bytes is not None
-            and (size := count_bytes(model, format, name)) > self.max_bytes
-        ):
+        size = count_bytes(model, format, name)
+        if self.max_bytes is not None and size > self.max_bytes:
             remedy = "Use a shorter name" if format == self.format else f"Fit with {format=}"
             warn(
-                f"{path.name} takes {size:,} {unit_of(format)}, which is above "
+                f"{path.name} takes {size:,} bytes of {bytes_of(format)}, which is above "
                 f"max_bytes={self.max_bytes}. {remedy} to keep within it."
             )
         if difference := export_warning(model, format):
@@ -287,9 +285,12 @@ _SHARED_DOCSTRING = """
         The steps that run before the trees. None if all of them were folded into the splits.
     summary_ : pandas.DataFrame
         Leaves, bytes and score, before and after, and how close the small model is: the share of
-        decisions ``changed``, or the ``typical_difference`` and ``largest_difference``.
+        decisions ``changed``, or the ``typical_difference`` and ``largest_difference``. The
+        column ``bytes_of`` says whether the bytes are a pickle's, a file's or flash.
     front_ : TradeOff
-        A fitted model of each size that the search passed.{attributes}
+        A fitted model of each size that the search passed.
+    feature_importances_ : ndarray
+        Each column's share of the splits' gain. Absent if there is a `preprocessing_`.{attributes}
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray

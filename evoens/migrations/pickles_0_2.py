@@ -32,7 +32,8 @@ def compressed_estimator(state: State) -> State:
     found, chosen = state.pop("_compression"), state.pop("_point")
     leaves = [point.small.model.trees.n_leaves for point in found.points]
     table = [
-        {"leaves": size, "bytes": point.n_bytes, "loss": point.score, "scored_on": found.scored_on}
+        {"leaves": size, "bytes": point.n_bytes, "bytes_of": f"{state['format'] or 'onnx'} file"}
+        | {"loss": point.score, "scored_on": found.scored_on}
         for size, point in zip(leaves, found.points, strict=True)
     ]
     models = [vars(point.small) | {"model": vars(point.small.model)} for point in found.points]

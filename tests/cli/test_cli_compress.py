@@ -172,3 +172,20 @@ def test_a_failure_is_explained_and_changes_no_file(arguments, words, table, tmp
 def test_sizes_are_read_in_common_spellings():
     texts = "900", "20k", "20 kB", "64KiB", "1.5M", "1.001k"
     assert list(map(byte_count, texts)) == [900, 20_000, 20_000, 65_536, 1_500_000, 1001]
+
+
+def test_format_names_the_output_or_the_data(table, tmp_path, capsys):
+    save("m.txt", *table)
+    (tmp_path / "data.csv").rename(tmp_path / "data.log")
+    flags = "--target outcome --format embedded --format csv --max-bytes 400"
+    assert compress("m.txt data.log", flags) == 0
+    titles, before, after = capsys.readouterr().out.splitlines()[:3]
+    assert "file bytes  flash bytes" in titles
+    file, flash = (int(size.replace(",", "")) for size in after.split()[2:4])
+    assert (before.split()[3], file) == ("-", (tmp_path / "model.h").stat().st_size)
+    assert 380 < flash <= 400
+    assert "model_table" in (tmp_path / "model.h").read_text()
+    assert compress("m.txt data.log --format embeded") == 2
+    assert "embedded" in capsys.readouterr().err
+    assert compress("m.txt data.log --target outcome --format csv --max-leaves 4 --out m.sql") == 0
+    assert "CASE" in (tmp_path / "m.sql").read_text()

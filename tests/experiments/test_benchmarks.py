@@ -15,11 +15,6 @@ from evoens.studies import load_results, run_study
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 
 
-@pytest.fixture(autouse=True)
-def experiments(monkeypatch):
-    monkeypatch.syspath_prepend(EXPERIMENTS)
-
-
 @pytest.mark.parametrize("tuned", [False, True])
 def test_the_deap_scripts_reach_the_same_optimum(tuned):
     import deap_baselines

@@ -1,7 +1,6 @@
 """The blending benchmark runs, and its quick rival is the plain one. Nothing here is timed."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,8 +17,7 @@ SKLEARN_LOSSES = {
 
 
 @pytest.fixture
-def benchmark(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "experiments")
+def benchmark():
     import benchmark_blending
 
     return benchmark_blending

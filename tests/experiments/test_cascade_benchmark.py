@@ -1,11 +1,9 @@
-from pathlib import Path
 
 import numpy as np
 from pytest import approx
 
 
-def test_the_cost_ratio_is_the_budget_that_the_blend_needs_over_ours(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "experiments")
+def test_the_cost_ratio_is_the_budget_that_the_blend_needs_over_ours():
     from benchmark_cascades import log_cost_ratios
 
     costs, losses = 2.0 ** np.arange(8), 1 / np.arange(1, 9)

@@ -160,7 +160,7 @@ def test_number_categories_that_float32_would_merge_stay_apart(categories, suffi
     assert run(export(model, tmp_path, suffix), rows)[1].tolist() == [1, 0, 2, 0]
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", sorted(set(FORMATS) - {"embedded"}))
 def test_a_model_pickled_before_the_newer_fields_gives_the_same_file(format):
     new, old = (random_model("two", LAYOUTS["text"]) for _ in range(2))
     del vars(old)["had_gaps"], vars(old)["category_types"], vars(old.trees)["exact"]

@@ -1,7 +1,6 @@
 """SplitSelection as a problem, and the compression search that is built on it."""
 
 import pickle
-from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -247,10 +246,9 @@ def test_thinned_rows_stand_for_all():
     assert np.sum(importance[kept] / chances) == approx(importance.sum(), rel=0.005)
 
 
-def test_the_benchmark_runs(capsys, tmp_path, monkeypatch):
+def test_the_benchmark_runs(capsys, tmp_path):
     for package in "lightgbm", "xgboost", "onnxruntime":
         pytest.importorskip(package)
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "experiments")
     import benchmark_compression
     from compression_rivals import leaf_ratio
 

@@ -84,7 +84,9 @@ def run_c(path, X, compiler=GCC):
     if classifies:
         show = """double p[MODEL_CLASSES]; int best = model_predict(x, p);
             for (int i = 0; i < MODEL_CLASSES; i++) printf("%.17g ", p[i]);
-            puts(model_class_name(best));"""
+            puts(model_class_name(best));
+            float gap = (float)(p[best] - p[model_label(x)]);  /* floats may part a near tie */
+            if (model_label(x) != best && (gap > 1e-5f || gap < -1e-5f)) return 1;"""
     body = f"float x[MODEL_COLUMNS]; while (fread(x, sizeof x, 1, stdin)) {{ {look_ups} {show} }}"
     lines = run_c_main(path, body, as_float32(X).tobytes(), compiler).decode().splitlines()
     cells = np.array([line.split() for line in lines])

@@ -204,7 +204,8 @@ class Packing:
 
     @cached_property
     def _numbers(self) -> dict[Cut | Set, int]:
-        return {test: number for number, test in enumerate([*self.cuts, *self.sets])}
+        tests: list[Cut | Set] = [*self.cuts, *self.sets]
+        return {test: number for number, test in enumerate(tests)}
 
 
 def narrow_threshold_bits(n_columns: int) -> int:

@@ -92,6 +92,13 @@ def _are_readings(values: Array) -> bool:
     return bool(((values == values.round()) & (values >= MISSING) & (values <= HIGHEST)).all())
 
 
+def _has_decimals(values: Array, decimals: int) -> bool:
+    """Whether the values have no more than these, but for float32's noise."""
+    rounded = values.round(decimals)
+    is_near = np.array_equal(in_float32(rounded), in_float32(values))
+    return is_near and len(np.unique(rounded)) == len(np.unique(values))
+
+
 def _wide_scale(values: Array) -> Scale:
     """A scale for all 16 bits. Long tails are clipped, if they leave too few for the rest."""
 
@@ -123,7 +130,7 @@ def _scale_within(values: Array, low: float, high: float) -> Scale:
     factors = [float(f"{digit}e{exponent - less}") for less in (0, 1) for digit in (5, 2, 1)]
     factors = [factor for factor in factors if factor <= largest][:2]
     for decimals in range(min(exponent, _MOST_DECIMALS) + 1):
-        if np.array_equal(in_float32(values.round(decimals)), in_float32(values)):
+        if _has_decimals(values, decimals):
             factors = [10.0**decimals]
             break
     for factor in factors:  # the second is worth it if no offset is then needed

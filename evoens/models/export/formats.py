@@ -69,9 +69,9 @@ def count_bytes(model: TableModel, format: str, name: str = DEFAULT_NAME) -> int
     return Packing(model).flash if format == EMBEDDED else len(content)
 
 
-def unit_of(format: str) -> str:
-    """What `count_bytes` counts."""
-    return "bytes of flash" if format == EMBEDDED else f"bytes of {format} file"
+def bytes_of(format: str) -> str:
+    """What `count_bytes` counts, in words."""
+    return "flash" if format == EMBEDDED else f"{format} file"
 
 
 def export_warning(model: TableModel, format: str) -> str:

@@ -9,6 +9,7 @@ from tqdm.auto import tqdm
 
 from evoens._checks import draw_seed
 from evoens.fronts.trade_off import TradeOff
+from evoens.models.export.formats import bytes_of
 from evoens.models.foreign.fitting import can_start_afresh, fit_copy, has_been_fitted
 from evoens.models.foreign.large_model import LargeModel
 from evoens.models.foreign.sizes import count_leaves, count_pickled_bytes
@@ -68,6 +69,7 @@ def compress_model(
     by_leaves = {small.size: small for small in [*tried, chosen]}
     leaves = sorted(by_leaves)
     front = make_front([by_leaves[size] for size in leaves], "leaves", metric, large_score)
+    front.table.insert(2, "bytes_of", bytes_of(limits.counted_format))
     front.table["scored_on"] = judging.scored_on
     large_sizes = {"leaves": count_leaves(large.final), "bytes": count_pickled_bytes(model)}
     return front, leaves.index(chosen.size), large_sizes | {"note": judging.note}
@@ -98,6 +100,7 @@ def summarise(front: TradeOff, row: int, large: Mapping[str, Any]) -> pd.DataFra
     after = front.table.to_dict("records")[row]
     score, scored_on = after.pop("loss"), after.pop("scored_on")
     before = dict.fromkeys(after, 0.0) | {"leaves": large["leaves"], "bytes": large["bytes"]}
+    before["bytes_of"] = "pickle"
     table = tabulate([before, after], index=["before", "after"]).astype({"leaves": "Int64"})
     scores = [front.whole, score] if scored_on == "held_out" else np.nan
     return table.assign(score=scores, metric=front.loss, scored_on=scored_on, note=large["note"])

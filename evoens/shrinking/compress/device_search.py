@@ -20,7 +20,7 @@ from evoens.trees.sums.teaching import Columns
 
 _TOO_FEW_APART = 0.75  # of a column's percentiles
 # Noise always hurts on new rows, where further leaves gain less than the search believes.
-_WARINESS_OF_NOISE = 3
+_WARINESS_OF_NOISE = 10
 _TIME_PRICE = 0.2
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from evoens._options import option
-from evoens.models.export.formats import unit_of
+from evoens.models.export.formats import bytes_of
 from evoens.shrinking.compress.limits import MOST_LEAVES, SizeLimits
 from evoens.shrinking.compress.small_model import SmallModel
 from evoens.shrinking.compress.table_search import TableSearch
@@ -46,7 +46,7 @@ def grow_within(limits: SizeLimits, search: TableSearch, sizes: Iterable[int]) -
     if allowed is None:
         raise ValueError(
             f"{option('max_bytes', limits.max_bytes)} cannot be met: the smallest model takes "
-            f"{too_large.n_bytes} {unit_of(limits.counted_format)}"
+            f"{too_large.n_bytes} bytes of {bytes_of(limits.counted_format)}"
         )
     for _ in range(_ATTEMPTS):
         size = _interpolate(allowed, too_large, limits.max_bytes or 0)

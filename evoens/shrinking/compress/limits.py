@@ -9,6 +9,7 @@ from evoens.shrinking.compress.small_model import SmallModel
 _DEFAULT_LEAVES = 256
 _DEFAULT_LEAVES_PER_CLASS = 16  # each class has trees of its own
 MOST_LEAVES = 2048  # that max_bytes or a tolerance leads to, unless max_leaves allows more
+_MOST_DEVICE_LEAVES = 4096  # the same for a device, where they take about 10 kB
 _LEAVES_LIMIT = 100_000  # the time grows with the square of the leaves
 _DEFAULT_FORMAT = "onnx"
 
@@ -44,7 +45,8 @@ class SizeLimits:
     def most_leaves(self, n_classes: int, tolerance: float | None = None) -> int:
         usual = max(_DEFAULT_LEAVES, _DEFAULT_LEAVES_PER_CLASS * n_classes)
         unlimited = self.max_bytes is None and tolerance is None
-        return int(self.max_leaves or (usual if unlimited else max(MOST_LEAVES, 2 * usual)))
+        most = _MOST_DEVICE_LEAVES if self.for_device else MOST_LEAVES
+        return int(self.max_leaves or (usual if unlimited else max(most, 2 * usual)))
 
     def count_bytes(self, small: SmallModel) -> int | None:
         """The model's file or flash; None if it can have no file, and none was asked for."""

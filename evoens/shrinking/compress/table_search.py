@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from evoens._types import Array, Table
+from evoens.models.embedded.scales import Scale
 from evoens.models.families import Family, LogLink
 from evoens.models.foreign.large_model import LargeModel
 from evoens.models.table_model import TableModel
@@ -54,7 +55,7 @@ class TableSearch:
         constrained = [column for column, direction in directions.items() if direction]
         reading = choose_reading(large, X, used, limits.for_file, constrained)
         columns, absences = _study_columns(large, reading, directions, copies, rng)
-        scales = {}
+        scales: dict[int, Scale] = {}
         if limits.for_device:
             scales, columns = scale_columns(reading.coding, columns)
         matrix = reading.coding.matrix

@@ -92,9 +92,9 @@ def find_insertions(
     penalties = np.zeros(len(rows.bins)) if penalties is None else penalties
     directions = np.zeros(len(rows.bins), int) if rows.directions is None else rows.directions
     kinds = rows.binning.n_bins, rows.binning.is_category, rows.binning.has_missing, directions
-    problem = tree.end, tree.leaf, weight, target, rows.ridge
+    problem = tree.end, tree.leaf, weight, target
     gains, features, masks = kernels.best_insertions(
-        rows.bins, columns, *kinds, *problem, penalties, worth
+        rows.bins, columns, *kinds, *problem, rows.ridge, penalties, worth
     )
     if rows.directions is None:
         return gains, features, masks

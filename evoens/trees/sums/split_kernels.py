@@ -246,24 +246,25 @@ def best_split(
         sums, values, n = np.zeros(N_BINS), bins[column], n_bins[column]
         for i in range(len(rows)):
             sums[values[rows[i]]] += saving[i]
-        # Missing values and categories each take the side that suits them.
+        # Each category takes the side that suits it.
         free_total, free_mask, ordered_total = 0.0, 0, 0.0
         first_ordered = n if is_category[column] else 1
-        for b in range(n):
+        for b in range(1, n):
             if b >= first_ordered:
                 ordered_total += sums[b]
             elif sums[b] > 0:
                 free_total, free_mask = free_total + sums[b], free_mask | 1 << b
         lower_total, lower_bins, ordered_bins = 0.0, 0, (1 << n) - (1 << first_ordered)
         for cut in range(first_ordered, n + 1):
-            upper_total = ordered_total - lower_total
-            lower_is_left = lower_total >= upper_total
-            missing_is_upper = int(lower_is_left != (free_mask & 1 == 1))
-            total = free_total + max(lower_total, upper_total)
-            total -= charges[column, missing_is_upper, cut - 1]
-            if total > best:
+            for lower_is_left in True, False:
                 side = lower_bins if lower_is_left else ordered_bins ^ lower_bins
-                best, best_column, best_mask = total, column, free_mask | side
+                side_total = lower_total if lower_is_left else ordered_total - lower_total
+                for missing_is_left in False, True:
+                    total = free_total + side_total + missing_is_left * sums[0]
+                    total -= charges[column, int(lower_is_left != missing_is_left), cut - 1]
+                    if total > best:
+                        best, best_column = total, column
+                        best_mask = free_mask | side | int(missing_is_left)
             if cut < n:
                 lower_total, lower_bins = lower_total + sums[cut], lower_bins | 1 << cut
     return best, best_column, best_mask

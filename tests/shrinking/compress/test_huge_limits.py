@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from evoens import CompressedRegressor, ImpurityForestClassifier, PrunedEnsembleClassifier
-from evoens.shrinking.compress import limits as budgets
+from evoens.shrinking.compress import growing
 
 X, Y = load_iris(return_X_y=True)
 
@@ -27,7 +27,7 @@ def test_a_size_that_no_fit_could_reach_is_refused(estimator, named):
 
 
 def test_a_fit_goes_on_only_while_more_leaves_help(monkeypatch):
-    monkeypatch.setattr(budgets, "_MOST_LEAVES", 8)  # from which on a fit may end early
+    monkeypatch.setattr(growing, "MOST_LEAVES", 8)  # from which on a fit may end early
     stump = DecisionTreeRegressor(max_depth=1).fit(X, Y)
     small = CompressedRegressor(stump, 100_000, random_state=0).fit(X)
     assert small.n_leaves_ <= 8

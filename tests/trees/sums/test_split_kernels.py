@@ -18,6 +18,7 @@ from evoens.trees.sums import edits as sum_edits
 from evoens.trees.sums import genome as sum_genome
 from evoens.trees.sums import split_kernels as kernels
 from evoens.trees.sums import variation as sum_variation
+from evoens.trees.sums.prices import cut_of, for_each_cut
 from evoens.trees.sums.sum_fit import SumFit
 from evoens.trees.sums.teaching import Columns, make_rows
 
@@ -143,6 +144,11 @@ def test_the_best_split_matches_brute_force(column):
         some, saving = np.flatnonzero(rng.random(N) < 0.5), rng.normal(size=N).astype(np.float32)
         bins, saving = rows.bins[column, some].astype(int), saving[some]
         totals = {mask: saving @ (mask >> bins & 1) for mask in every_mask(rows, column)}
+        charges = for_each_cut(binning, 1.0)
+        if not binning.is_category[column]:
+            charges *= 10 * rng.random(charges.shape)
+            charges[:, :, 0] = charges[:, :, binning.n_bins[column] - 1] = 100  # these cut nothing
+        totals = {mask: totals[mask] - charges[cut_of(binning, column, mask)] for mask in totals}
         total, _, mask = kernels.best_split(
             rows.bins,
             np.array([column]),
@@ -150,6 +156,7 @@ def test_the_best_split_matches_brute_force(column):
             binning.is_category,
             some.view("u8"),
             saving,
+            charges,
         )
         assert total == approx(max(totals.values())) == totals[mask]
 
