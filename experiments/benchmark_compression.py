@@ -50,6 +50,16 @@ TOLERANCES = [("roc_auc", 0.005), ("brier", 0.01), ("accuracy", 0.01)]  # one fo
 REGRESSION_TOLERANCE = ("r2", 0.01)
 
 
+def kept(folder, function, *key, **settings):
+    """The function's result, which is read from the folder if it has been worked out before."""
+    path = folder / "-".join(map(str, [function.__name__, *key]))
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        joblib.dump(function(*key, **settings), partial := path.with_name(path.name + "-partial"))
+        partial.replace(path)
+    return joblib.load(path)
+
+
 class Bench:
     """The settings of a run, and its store of results."""
 
@@ -66,12 +76,7 @@ class Bench:
         self.example = "quick" if quick else "magic"
 
     def kept(self, folder, function, *key):
-        path = self.options.out / folder / "-".join(map(str, [function.__name__, *key]))
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            joblib.dump(function(*key), partial := path.with_name(path.name + "-partial"))
-            partial.replace(path)
-        return joblib.load(path)
+        return kept(self.options.out / folder, function, *key)
 
     def large(self, name, seed, kind):
         return self.kept("rivals", fit_large, name, seed, kind)[0]
