@@ -18,6 +18,7 @@ TARGETS = {
 }
 SMALL = "-Os", "-ffreestanding", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"
 
+_RUN = re.compile(r"^(?=\w+ run\()", re.M)
 _SIMULATED = """
 #include <avr/interrupt.h>
 #include <avr/pgmspace.h>
@@ -67,9 +68,12 @@ def label_call(header, regression=False):
     return f"{header}\n{'int32_t' if regression else 'int'} run(const int16_t *x) {{ {body} }}\n"
 
 
-def link(source, target="Cortex-M0", flags=()):
+def link(source, target="Cortex-M0", flags=(), as_cpp=False):
     """Link the function `run` with all that it needs, but without a program's start-up code."""
     prefix, *machine = TARGETS[target]
+    if as_cpp:
+        source = re.sub(_RUN, 'extern "C" ', source)
+    machine += ["-x", "c++", "-std=c++11", "-fno-exceptions"] if as_cpp else ["-std=c99"]
     with tempfile.TemporaryDirectory() as folder:
         program = _compile(source, folder, prefix, *machine, "-nostartfiles", "-Wl,-e,run", *flags)
         text, data = map(int, _output(f"{prefix}size", program).splitlines()[1].split()[:2])
@@ -79,24 +83,18 @@ def link(source, target="Cortex-M0", flags=()):
     return Linked(text + data, data + sum(map(int, zeroed)), {line.split()[-1] for line in listed})
 
 
-def compile_only(source, target, flags):
-    """What the compiler says about the source."""
-    prefix, *machine = TARGETS[target]
-    return _output(f"{prefix}gcc", *machine, "-ffreestanding", *flags, "-", stdin=source)
-
-
 def simulate(source, rows, more=""):
     """For each row: the cycles of `run`, up to 65,535; its result; and what `more` may `say`."""
     is_float = rows.dtype.kind == "f"
     program = _SIMULATED.format(
-        source=re.sub(r"^(?=\w+ run\()", "__attribute__((noinline)) ", source, flags=re.M),
+        source=re.sub(_RUN, "__attribute__((noinline)) ", source),
         type="float" if is_float else "int16_t",
         columns=rows.shape[1],
         rows=",\n".join("{" + ", ".join(map(repr, row)) + "}" for row in rows.tolist()),
         more=more,
     )
     with tempfile.TemporaryDirectory() as folder:
-        built = _compile(program, folder, *TARGETS["ATmega328"])
+        built = _compile(program, folder, *TARGETS["ATmega328"], "-std=c99")
         printed = _output("simavr", "-m", "atmega328p", "-f", "16000000", built)
     numbers = re.findall(r"(-?\d+)\.+$", printed, re.M)  # simavr prints a line's end as dots
     return np.array(numbers, dtype=int).reshape(len(rows), -1)
@@ -105,13 +103,17 @@ def simulate(source, rows, more=""):
 def _compile(source, folder, prefix, *flags):
     path, program = Path(folder, "main.c"), Path(folder, "main.elf")
     path.write_text(source)
-    _output(f"{prefix}gcc", "-std=c99", *SMALL, path, "-o", program, *flags)
+    _output(f"{prefix}gcc", *SMALL, *flags, path, "-o", program)
     return program
 
 
-def _output(*command, stdin=""):
+def _output(*command):
     done = subprocess.run(
-        command, input=stdin, capture_output=True, text=True, timeout=120, check=False
+        command,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
     )
     if done.returncode:
         raise RuntimeError(f"{command[0]} failed:\n{done.stderr}")

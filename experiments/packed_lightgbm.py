@@ -31,7 +31,7 @@ def packed_lightgbm(name, seed, budgets):
     X, y = data.training
     n_outputs = data.n_classes if data.n_classes > 2 else 1
     numbers = {i: X[c].to_numpy(float) for i, c in enumerate(X) if X[c].dtype != "category"}
-    scales = choose_scales(numbers, numbers, narrow_threshold_bits(X.shape[1]))
+    scales = choose_scales(numbers, np.ones(len(X)), numbers, narrow_threshold_bits(X.shape[1]))
 
     def validation(model):
         return score(model.predict(data.validation[0]), data.validation[1])

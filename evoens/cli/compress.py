@@ -188,7 +188,7 @@ def _output_and_formats(out: Path | None, names: list[str]) -> tuple[Path, str, 
     of_out = next((name for name in reversed(names) if name in FORMATS), None)
     of_data = next((name for name in reversed(names) if name in READERS), None)
     out = out or Path(f"model{FORMATS[of_out or 'onnx'].suffix}")
-    return out, of_out or format_of(out), of_data
+    return out, format_of(out, of_out), of_data
 
 
 def _in_words(closeness: dict[str, float]) -> str:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from evoens._checks import check_name
 from evoens._files import write_files
 from evoens._types import Array, Model, Seed, Table
 from evoens._warning import warn
@@ -22,13 +21,8 @@ from evoens.measures.metrics import MetricLike
 from evoens.migrations import pickles_0_2
 from evoens.migrations.versioned_state import State
 from evoens.models.embedded.inputs import to_integers
-from evoens.models.export.embedded_header import check_rounded
 from evoens.models.export.formats import (
     DEFAULT_NAME,
-    EMBEDDED,
-    FORMATS,
-    bytes_of,
-    count_bytes,
     export_warning,
     format_of,
     serialise,
@@ -81,8 +75,8 @@ class _Compressed(Explaining, ShrinkingEstimator):
         """Write the small model to a file that runs without evoens, on the columns of `X`.
 
         What the format cannot hold exactly raises a ValueError that says why. The file is written
-        whole or not at all. A warning says if it takes more than `max_bytes`, as it may in another
-        format than that of the fit.
+        whole or not at all. A warning says if it is larger than a `max_bytes` that was for a file,
+        as it may be in another format than that of the fit.
 
         Parameters
         ----------
@@ -101,17 +95,15 @@ class _Compressed(Explaining, ShrinkingEstimator):
             The file.
         """
         path = Path(path).expanduser()
-        if format is None:
-            format = format_of(path, EMBEDDED if self._small.model.step else None)
-        check_name("format", format, FORMATS)
+        is_rounded = bool(self._small.model.step)
+        format = format_of(path, format, is_rounded)
         model = self._small.exportable(format)
         content = serialise(model, format, name)
-        size = count_bytes(model, format, name)
-        if self.max_bytes is not None and size > self.max_bytes:
+        if self.max_bytes is not None and len(content) > self.max_bytes and not is_rounded:
             remedy = "Use a shorter name" if format == self.format else f"Fit with {format=}"
             warn(
-                f"{path.name} takes {size:,} bytes of {bytes_of(format)}, which is above "
-                f"max_bytes={self.max_bytes}. {remedy} to keep within it."
+                f"{path.name} takes {len(content):,} bytes, which is above "
+                f"max_bytes={self.max_bytes}. {remedy} to keep this file within it."
             )
         if difference := export_warning(model, format):
             warn(difference)
@@ -134,9 +126,7 @@ class _Compressed(Explaining, ShrinkingEstimator):
             Whole numbers as they are, if those of `fit` were within 16 bits; other numbers scaled;
             categories as codes; and -32768 for a missing value.
         """
-        model = self._small.model
-        check_rounded(model)
-        return to_integers(model, as_table(self._checked(X)))
+        return to_integers(self._small.model, as_table(self._checked(X)))
 
     @property
     def n_leaves_(self) -> int:

@@ -134,6 +134,10 @@ def test_a_target_that_varies_little_around_a_huge_value_is_refused():
         round_leaves(model, 2)
 
 
+def scale_of(values, narrow_bits):
+    return choose_scales({0: values}, np.ones(len(values)), [0], narrow_bits)[0]
+
+
 @pytest.mark.parametrize(
     ("values", "scale"),
     [
@@ -145,7 +149,7 @@ def test_a_target_that_varies_little_around_a_huge_value_is_refused():
     ],
 )
 def test_readings_and_decimals_get_plain_scales(values, scale):
-    assert choose_scales({0: values.astype(float)}, [0], 0) == {0: scale}
+    assert scale_of(values.astype(float), 0) == scale
 
 
 @pytest.mark.parametrize("narrow_bits", [0, 12])
@@ -155,7 +159,7 @@ def test_any_column_keeps_its_percentiles_apart(narrow_bits):
     marked = np.where(rng.random(3000) < 0.1, -1e12, normal)
     columns = [normal * 1e-20, normal * 1e25, 47.5 + normal / 100, 1.7e9 + normal, marked]
     for values in [*columns, np.exp(2 * normal)]:
-        [scale] = choose_scales({0: values}, [0], narrow_bits).values()
+        scale = scale_of(values, narrow_bits)
         integers = scale.to_integers(np.percentile(values, range(11, 100), method="nearest"))
         assert np.mean(np.diff(integers.astype(int)) > 0) > 0.94
 
@@ -163,6 +167,26 @@ def test_any_column_keeps_its_percentiles_apart(narrow_bits):
 def test_scales_are_narrow_only_if_every_usable_column_allows():
     smooth, readings = np.random.default_rng(0).normal(size=500), np.arange(500.0) * 20
     for usable, is_narrow in ([0], True), ([0, 1], False):
-        scales = choose_scales({0: smooth, 1: readings}, usable, 12)
+        scales = choose_scales({0: smooth, 1: readings}, np.ones(500), usable, 12)
         assert (np.ptp(scales[0].to_integers(smooth).astype(int)) < 2**12) == is_narrow
         assert scales[1] == Scale()
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 2])
+@pytest.mark.parametrize("span", [5000, 90_000, 700_000, 3_000_000])
+def test_no_value_of_a_coarse_grid_is_halfway_between_integers(span, decimals):
+    values = (np.random.default_rng(0).integers(span, size=3000) + 40_000) / 10**decimals
+    offset, factor = scale = scale_of(values, 12 if span == 5000 else 0)
+    for kind in np.float32, np.float64:
+        scaled = (values.astype(kind) - kind(offset)) * kind(factor)
+        assert np.mean(np.floor(scaled + 0.5) != scale.to_integers(values)) < 0.004
+        assert np.mean(np.ceil(scaled - 0.5) != scale.to_integers(values)) < 0.004
+
+
+def test_the_comment_lists_the_codes_of_categories():
+    splits = [(0, (0, 2), False), (1, (100,), False), (2, (), True)]
+    model = TableModel(stumps(splits, n_features=3), None, {0: (200.0, 0.5, 7.0), 2: (None,)})
+    header = serialise(round_leaves(model, 2), "embedded").decode()
+    assert 'x[0] = the code of column 0: 0 for "200", 0 for "7", -1 for any other' in header
+    assert 'x[1] = the code of column 1: 0 for "100", -1 for any other' in header
+    assert "x[2] = the code of column 2: -1 for any other" in header

@@ -35,22 +35,22 @@ def header_of(model):
 def test_the_flash_that_is_counted_is_a_close_bound(shape, link):
     model = rounded_model(link, **SHAPES[shape])
     source = devices.label_call(header_of(model), regression=link == "identity")
-    linked = [devices.link(source, target, STRICT) for target in devices.TARGETS]
+    as_cpp = link == ("identity", "logistic", "softmax")[list(SHAPES).index(shape) % 3]
+    linked = [devices.link(source, target, STRICT, as_cpp) for target in devices.TARGETS]
     call = 8  # of the function, from a program
     assert call <= Packing(model).flash - max(each.flash for each in linked) < 150
     for each in linked:
         assert each.ram == 0
-        assert each.symbols <= {"run", "model_table", "model_add", "model_is_in_set"}
+        assert all(name == "run" or "model_" in name for name in each.symbols)
 
 
+@pytest.mark.parametrize("as_cpp", [False, True])
 @pytest.mark.parametrize("target", devices.TARGETS)
-def test_names_and_probabilities_need_no_library_or_ram(target):
+def test_names_and_probabilities_need_no_library_or_ram(target, as_cpp):
     header = header_of(rounded_model("softmax", **SHAPES["sets"]))
-    linked = devices.link(header + EVERYTHING, target, STRICT)
+    linked = devices.link(header + EVERYTHING, target, STRICT, as_cpp)
     assert linked.ram == 0
-    assert not [name for name in linked.symbols if name.startswith(("_", "mem", "str"))]
-    as_cpp = "-x", "c++", "-std=c++11", "-fsyntax-only", *STRICT
-    assert devices.compile_only(header + EVERYTHING, target, as_cpp) == ""
+    assert not [name for name in linked.symbols if name.startswith(("__", "mem", "str"))]
 
 
 @pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape != "no tree"])

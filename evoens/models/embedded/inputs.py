@@ -7,8 +7,10 @@ import numpy as np
 
 from evoens._types import Array, Table
 from evoens.models.embedded.scales import HIGHEST, MISSING, Scale
-from evoens.models.export.common import left_codes
+from evoens.models.export.common import left_codes, name_columns
+from evoens.models.families import LARGEST_FLOAT32
 from evoens.models.table_model import TableModel, encode
+from evoens.models.tree_sum import in_float32
 
 UNLISTED = -1  # the integer of a category that no split lists
 _LARGEST_PLAIN = 63  # category that is passed as it is, as a set has a bit for each below it
@@ -16,10 +18,17 @@ _LARGEST_PLAIN = 63  # category that is passed as it is, as a set has a bit for 
 
 def to_integers(model: TableModel, X: Table) -> Array:
     """The (rows, columns) integers. A column that the model cannot read is all 0."""
-    recoded = category_integers(model)
+    check_rounded(model)
+    trees, recoded = model.trees, category_integers(model)
+    tested_for_gaps = trees.feature[trees.threshold == LARGEST_FLOAT32]
     columns = sorted({*model.scales, *recoded})
     integers = np.zeros(X.shape, dtype=np.int16)
     for column, values in zip(columns, encode(X, columns, model.categories).T, strict=True):
+        if column in tested_for_gaps and np.isposinf(in_float32(values)).any():
+            raise ValueError(
+                f"{name_columns(model, [column])} holds infinity, which this model tells from any "
+                "number and a device cannot. Clip the column"
+            )
         if column in model.scales:
             integers[:, column] = Scale(*model.scales[column]).to_integers(values)
             continue
@@ -30,6 +39,14 @@ def to_integers(model: TableModel, X: Table) -> Array:
         for code, integer in recoded[column].items():
             integers[values == code, column] = integer
     return integers
+
+
+def check_rounded(model: TableModel) -> None:
+    if not model.step:
+        raise ValueError(
+            "this model is not rounded to integers, so a device would predict otherwise. "
+            'Fit with format="embedded"'
+        )
 
 
 def category_integers(model: TableModel) -> dict[int, dict[int, int]]:
@@ -58,11 +75,8 @@ def category_integers(model: TableModel) -> dict[int, dict[int, int]]:
 def is_plain(model: TableModel, column: int) -> bool:
     """Whether a category column is passed as it is."""
     values = _known(model, column).values()
-    return all(isinstance(value, Real) and value in range(_LARGEST_PLAIN + 1) for value in values)
-
-
-def category_of(model: TableModel, column: int, code: int) -> Any:
-    return model.categories[column][code] if column in model.categories else code
+    are_small = (isinstance(value, Real) and value in range(_LARGEST_PLAIN + 1) for value in values)
+    return bool(values) and all(are_small)
 
 
 def _known(model: TableModel, column: int) -> dict[int, Any]:

@@ -136,28 +136,30 @@ class Packing:
         return min(8 * node_bytes - _SHAPE_BITS - self.test_bits, 15)
 
     @cached_property
-    def steps(self) -> tuple[Array, Array]:
-        """What `additions` gives, in whole steps."""
-        starts, values = additions(self.model.trees, self.model.trees.value)
-        starts, values = (
-            np.rint(part / self.model.step).astype(np.int64)
-            for part in (self.model.trees.bias + starts, values)
-        )
-        return starts, values
+    def starts(self) -> Array:
+        """Each output's score if no test is passed, in steps."""
+        trees = self.model.trees
+        sums = np.bincount(trees.outputs, _if_all_fail(trees)[trees.roots], len(trees.bias))
+        return np.rint((trees.bias + sums) / self.model.step).astype(np.int64)
+
+    @cached_property
+    def values(self) -> Array:
+        """What passing each node's test adds, in steps."""
+        return np.rint(additions(self.model.trees) / self.model.step).astype(np.int64)
 
     @cached_property
     def lowest_value(self) -> int:
         """What a value's field counts from."""
-        return int(self.steps[1].min(initial=0))
+        return int(self.values.min(initial=0))
 
     @cached_property
     def node_bytes(self) -> int:
-        needed = int(self.steps[1].max(initial=0) - self.lowest_value).bit_length()
+        needed = int(self.values.max(initial=0) - self.lowest_value).bit_length()
         return next(width for width in NODE_BYTES if needed <= self.value_bits(width))
 
     @cached_property
     def table(self) -> bytes:
-        trees, starts = self.model.trees, self.steps[0].tolist()
+        trees, starts = self.model.trees, self.starts.tolist()
         parts = [*map(self._cut_record, self.cuts), *map(self._set_record, self.sets)]
         for output, start in enumerate(starts):
             if len(starts) > 1:
@@ -195,7 +197,7 @@ class Packing:
         trees, width = self.model.trees, self.node_bytes
         passed, failed = (self._subtree(int(side[node])) for side in (trees.left, trees.right))
         shape = bool(passed) | bool(failed) << 1
-        value = int(self.steps[1][node]) - self.lowest_value
+        value = int(self.values[node]) - self.lowest_value
         test = self._numbers[self.test_of[node]]
         fields = value << 8 * width - self.value_bits(width) | test << _SHAPE_BITS | shape
         record = fields.to_bytes(width, "little")
@@ -214,12 +216,16 @@ def narrow_threshold_bits(n_columns: int) -> int:
     return 16 - column_bits if column_bits <= 8 else 0
 
 
-def additions(trees: TreeSum, leaves: Array) -> tuple[Array, Array]:
-    """Each output's sum if no test is passed, and what passing each node's test adds to it."""
+def additions(trees: TreeSum) -> Array:
+    """What passing each node's test adds to the score; 0 at a leaf."""
+    if_all_fail = _if_all_fail(trees)
+    return np.where(trees.feature != LEAF, if_all_fail[trees.left] - if_all_fail, 0)
+
+
+def _if_all_fail(trees: TreeSum) -> Array:
+    """The value of the last leaf under each node."""
     is_split = trees.feature != LEAF
-    last_leaf = np.where(is_split, trees.right, np.arange(len(leaves)))
+    last_leaf = np.where(is_split, trees.right, np.arange(len(is_split)))
     while is_split[last_leaf].any():
         last_leaf = last_leaf[last_leaf]
-    if_failed = leaves[last_leaf]
-    starts = np.bincount(trees.outputs, if_failed[trees.roots], len(trees.bias))
-    return starts, np.where(is_split, if_failed[trees.left] - if_failed, 0)
+    return np.asarray(trees.value[last_leaf])

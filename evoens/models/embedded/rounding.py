@@ -9,6 +9,7 @@ import numpy as np
 from evoens._types import Array
 from evoens.models.embedded.packing import Packing, additions
 from evoens.models.embedded.scales import HIGHEST, Scale
+from evoens.models.families import LARGEST_FLOAT32
 from evoens.models.table_model import TableModel
 from evoens.models.tree_sum import LEAF, TreeSum
 
@@ -22,9 +23,12 @@ def round_thresholds(model: TableModel, scales: Mapping[int, Scale]) -> TableMod
     trees = model.trees
     threshold, exact = trees.threshold.copy(), []
     for column in scales.keys() & set(trees.feature.tolist()):
-        nodes, scale = np.flatnonzero(trees.feature == column), scales[column]
+        # The largest threshold parts all numbers from a missing value, and stays as it is.
+        nodes = np.flatnonzero((trees.feature == column) & (threshold != LARGEST_FLOAT32))
+        scale = scales[column]
         threshold[nodes] = scale.threshold(scale.integer_below(threshold[nodes]))
-        exact += nodes.tolist() * scale.needs_float64
+        if scale.needs_float64:
+            exact += nodes.tolist()
     trees = replace(trees, threshold=threshold, exact=tuple(sorted(exact)))
     plain = {column: (scale.offset, scale.factor) for column, scale in scales.items()}
     return replace(model, trees=trees, scales=plain)
@@ -33,7 +37,7 @@ def round_thresholds(model: TableModel, scales: Mapping[int, Scale]) -> TableMod
 def round_leaves(model: TableModel, node_bytes: int) -> TableModel:
     """The model with its leaves and bias in whole steps, as fine as splits of these bytes allow."""
     trees, most = model.trees, 2 ** Packing(model).value_bits(node_bytes) - 1
-    spread = _spread(additions(trees, trees.value)[1])
+    spread = _spread(additions(trees))
     largest_start = HIGHEST / 2 if trees.family.classifies else _LARGEST_START
     finest_for_bias = np.abs(trees.bias).max() / largest_start
     if not trees.family.classifies and 0 < spread < _FEWEST_STEPS * finest_for_bias:
@@ -45,7 +49,7 @@ def round_leaves(model: TableModel, node_bytes: int) -> TableModel:
     def fitting() -> Iterator[TableModel]:
         for step in _steps_from(max(spread / most, finest_for_bias) or 1.0):
             rounded = _in_steps(trees, step)
-            fits_a_split = _spread(additions(rounded, rounded.value)[1]) <= most * step
+            fits_a_split = _spread(additions(rounded)) <= most * step
             if fits_a_split and _largest_sum(rounded) <= HIGHEST * step:
                 yield replace(model, trees=rounded, step=step)
 

@@ -1,19 +1,22 @@
 """How a column of numbers becomes 16-bit integers, and the choice of each column's scale."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from evoens._types import Array
+from evoens.models.families import LARGEST_FLOAT32
 from evoens.models.packed_trees import largest_going_left
 from evoens.models.tree_sum import in_float32
 
 MISSING, HIGHEST = -(2**15), 2**15 - 1  # numbers lie between -HIGHEST and HIGHEST
 
 _MOST_DECIMALS = 6
-_ENOUGH_APART = 0.95  # of a column's percentiles
+_HARMLESS_MERGING = 0.01  # of the rows' weight, in one integer
+_OFFSET_SHIFTS = (0, 0.25, 0.005)  # in integers
+_HARMLESS_TIES, _TIE_WIDTH = 0.003, 0.0004  # a share of the rows, and of an integer
 _CLIPPED_SHARES = (0, 0.001, 0.01, 0.05, 0.25)  # of the rows at one end
 
 
@@ -44,10 +47,11 @@ class Scale(NamedTuple):
         return halfway if self.needs_float64 else in_float32(halfway).astype(float)
 
     def integer_below(self, thresholds: Array) -> Array:
-        """The integer whose `threshold` is nearest to each of these."""
+        """The integer whose `threshold` is nearest to each; `HIGHEST` if all numbers go left."""
         with np.errstate(over="ignore"):
             integers = np.floor((thresholds - self.offset) * self.factor)
-        return np.asarray(integers.clip(-HIGHEST, HIGHEST - 1), dtype=int)
+        integers = integers.clip(-HIGHEST, HIGHEST - 1)
+        return np.where(thresholds == LARGEST_FLOAT32, HIGHEST, integers).astype(int)
 
     def _limit(self, integers: Array) -> Array:
         thresholds = self.threshold(integers)
@@ -55,15 +59,16 @@ class Scale(NamedTuple):
 
 
 def choose_scales(
-    columns: Mapping[int, Array], usable: Collection[int], narrow_bits: int
+    columns: Mapping[int, Array], weights: Array, usable: Collection[int], narrow_bits: int
 ) -> dict[int, Scale]:
     """A scale for each of these columns' values. Whole numbers that fit stay as they are.
 
-    If the `usable` columns lose next to nothing by it, their integers span only `narrow_bits`.
+    `weights` say how much it matters to keep each row apart from others. If the `usable` columns
+    lose next to nothing by it, their integers span only `narrow_bits`.
     """
     finite = {column: _finite(values) for column, values in columns.items()}
     whole = {column for column, values in finite.items() if _are_readings(values)}
-    wide = {c: Scale() if c in whole else _wide_scale(values) for c, values in finite.items()}
+    wide = {c: Scale() if c in whole else _wide_scale(columns[c], weights) for c in columns}
 
     readings = [finite[column] for column in whole.intersection(usable)]
     low = min([0, *map(np.min, readings)])
@@ -71,15 +76,20 @@ def choose_scales(
     if not narrow_bits or any(values.max() > high for values in readings):
         return wide
     narrow = {c: _scale_within(finite[c], low, high) for c in set(finite) - whole if c in usable}
-    if all(share_apart(finite[c], narrow[c]) >= _ENOUGH_APART for c in narrow):
+    if all(merged_share(columns[c], weights, narrow[c]) <= _HARMLESS_MERGING for c in narrow):
         return wide | narrow
     return wide
 
 
-def share_apart(values: Array, scale: Scale) -> float:
-    """The share of the distinct percentiles of some values that get different integers."""
-    percentiles = np.unique(np.percentile(_finite(values), range(101), method="nearest"))
-    return len(np.unique(scale.to_integers(percentiles))) / len(percentiles)
+def merged_share(values: Array, weights: Array, scale: Scale) -> float:
+    """The largest share of the weight that gets the integer of some other, heavier value."""
+    is_known = ~np.isnan(values)
+    distinct, places = np.unique(values[is_known], return_inverse=True)
+    if not len(distinct):
+        return 0.0
+    shares = np.bincount(places, weights[is_known]) / weights.sum()
+    firsts = np.unique(scale.to_integers(distinct), return_index=True)[1]
+    return float(np.max(np.add.reduceat(shares, firsts) - np.maximum.reduceat(shares, firsts)))
 
 
 def _finite(values: Array) -> Array:
@@ -99,22 +109,16 @@ def _has_decimals(values: Array, decimals: int) -> bool:
     return is_near and len(np.unique(rounded)) == len(np.unique(values))
 
 
-def _wide_scale(values: Array) -> Scale:
-    """A scale for all 16 bits. Long tails are clipped, if they leave too few for the rest."""
-
-    def ever_more_clipped() -> Iterator[Scale]:
-        for below, above in sorted(product(_CLIPPED_SHARES, repeat=2), key=sum):
-            low, high = np.quantile(values, [below, 1 - above], method="nearest")
-            yield _scale_within(
-                values[(low <= values) & (values <= high)], 1 - HIGHEST, HIGHEST - 1
-            )
-
-    shares = {}
-    for scale in ever_more_clipped():
-        shares[scale] = share_apart(values, scale)
-        if shares[scale] >= _ENOUGH_APART:
+def _wide_scale(values: Array, weights: Array) -> Scale:
+    """A scale for all 16 bits. Long tails are clipped, if that merges less than keeping them."""
+    finite, merged = _finite(values), {}
+    for below, above in sorted(product(_CLIPPED_SHARES, repeat=2), key=sum):
+        low, high = np.quantile(finite, [below, 1 - above], method="nearest")
+        scale = _scale_within(finite[(low <= finite) & (finite <= high)], 1 - HIGHEST, HIGHEST - 1)
+        merged[scale] = merged_share(values, weights, scale)
+        if merged[scale] <= _HARMLESS_MERGING:
             break
-    return max(shares, key=shares.__getitem__)
+    return min(merged, key=merged.__getitem__)
 
 
 def _scale_within(values: Array, low: float, high: float) -> Scale:
@@ -135,8 +139,18 @@ def _scale_within(values: Array, low: float, high: float) -> Scale:
             break
     for factor in factors:  # the second is worth it if no offset is then needed
         if low <= least * factor and most * factor <= high:
-            return Scale(0.0, factor)
+            return _without_ties(values, Scale(0.0, factor))
     factor = factors[0]
     centred = least / 2 + most / 2 - (low + high) / 2 / factor
     digits = -int(np.floor(np.log10((high - low) / 10 / factor)))
-    return Scale(round(centred, digits), factor)
+    return _without_ties(values, Scale(round(centred, digits), factor))
+
+
+def _without_ties(values: Array, scale: Scale) -> Scale:
+    """Shift the offset if many values lie halfway, where a device might round the other way."""
+    for shift in _OFFSET_SHIFTS:
+        shifted = scale._replace(offset=float(f"{scale.offset + shift / scale.factor:.15g}"))
+        fractions = (values - shifted.offset) * scale.factor % 1
+        if np.mean(np.abs(fractions - 0.5) < _TIE_WIDTH) <= _HARMLESS_TIES:
+            break
+    return shifted

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import string
+from collections.abc import Iterable
 
 _LONGEST_STRING = 4095  # that C99 promises to compile
 # Without ?, * and /, which could form a trigraph or look like the end of a comment.
@@ -31,7 +32,7 @@ def literal(value: object) -> str:
     return '"' + "".join(chr(byte) if byte in _SAFE else f"\\{byte:03o}" for byte in text) + '"'
 
 
-def code_entries(known: list[tuple[int, int, object]]) -> list[str]:
+def code_entries(known: Iterable[tuple[int, int, object]]) -> list[str]:
     """The initialisers of a look-up table, from each category's column, code and value."""
     texts = sorted((column, code, literal(value)) for column, code, value in known)
     if len({(column, text) for column, _, text in texts}) < len(texts):

@@ -8,7 +8,7 @@ import jinja2
 import numpy as np
 from scipy.special import logit
 
-from evoens.models.embedded.inputs import category_integers, category_of, is_plain
+from evoens.models.embedded.inputs import category_integers, check_rounded, is_plain
 from evoens.models.embedded.packing import Packing
 from evoens.models.embedded.scales import HIGHEST, Scale
 from evoens.models.export.c_text import check_identifier, code_entries, guarded, literal
@@ -30,43 +30,50 @@ def to_embedded(model: TableModel, name: str) -> bytes:
     check_identifier(name)
     check_rounded(model)
     packing, words = Packing(model), {"name": name, "NAME": name.upper()}
-    recoded = {c: own for c, own in category_integers(model).items() if not is_plain(model, c)}
-    known = [(c, i, category_of(model, c, code)) for c in recoded for code, i in recoded[c].items()]
+    recoded = _texts_and_integers(model)
+    known = [(column, code, text) for column in recoded for text, code in recoded[column]]
     odds_behind = np.rint(2**16 * np.exp(-model.step * 2.0 ** np.arange(16))).clip(max=2**16 - 1)
     body = _template().render(
         packing=packing,
-        inputs=[_input(model, name, column, recoded) for column in packing.columns],
+        inputs=[_input(model, column, recoded.get(column)) for column in packing.columns],
         meaning=_MEANINGS[model.trees.link].format(**words),
         n_columns=model.trees.n_features,
         n_outputs=len(model.trees.bias),
         index="uint8_t" if packing.test_bits < 8 else "unsigned",
         trees_at=len(packing.cuts) * packing.cut_bytes + len(packing.sets) * packing.set_bytes,
         step=model.step,
-        start=int(packing.steps[0][0]),
+        start=int(packing.starts[0]),
         highest_of_first=int(np.floor(logit(model.threshold) / model.step).clip(-HIGHEST, HIGHEST)),
         odds_behind=odds_behind.astype("<u2").tobytes(),
         classes=None if model.classes is None else list(model.classes),
         columns=model.names,
-        categories=[value for _, _, value in known] if recoded else None,
+        categories=[text for _, _, text in known] if recoded else None,
         code_entries=code_entries(known),
         **words,
     )
     return guarded(body, name).encode()
 
 
-def check_rounded(model: TableModel) -> None:
-    if not model.step:
-        raise ValueError(
-            "this model is not rounded to integers, so a device would predict otherwise. "
-            'Fit with format="embedded"'
-        )
+def _texts_and_integers(model: TableModel) -> dict[int, list[tuple[str, int]]]:
+    """For each column that is passed as codes, those of its categories."""
+
+    def text_of(column: int, code: int) -> str:
+        value = model.categories[column][code] if column in model.categories else code
+        return _number(value) if isinstance(value, float) else str(value)
+
+    return {
+        column: [(text_of(column, code), integer) for code, integer in integers.items()]
+        for column, integers in category_integers(model).items()
+        if not is_plain(model, column)
+    }
 
 
-def _input(model: TableModel, name: str, column: int, recoded: Iterable[int]) -> str:
+def _input(model: TableModel, column: int, codes: list[tuple[str, int]] | None) -> str:
     """How a column's integer is made."""
     value = literal(model.names[column]) if model.names else f"column {column}"
-    if column in recoded:
-        return f"x[{column}] = {name}_code({column}, the text of {value})"
+    if codes is not None:
+        listed = "".join(f"{integer} for {literal(text)}, " for text, integer in codes)
+        return f"x[{column}] = the code of {value}: {listed}-1 for any other"
     scale = Scale(*model.scales.get(column, ()))
     if scale == Scale():
         return f"x[{column}] = {value}"
@@ -76,7 +83,7 @@ def _input(model: TableModel, name: str, column: int, recoded: Iterable[int]) ->
 
 
 def _number(number: float) -> str:
-    return repr(number).removesuffix(".0")
+    return repr(float(number)).removesuffix(".0")
 
 
 def _plus(number: float) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evoens._checks import check_name
 from evoens.models.embedded.packing import Packing
 from evoens.models.export.c_header import to_c
 from evoens.models.export.common import columns_with_gap_splits, name_columns
@@ -46,13 +47,23 @@ FORMATS = {
 }
 
 
-def format_of(path: Path, preferred: str | None = None) -> str:
-    """The name of the format that a file's ending stands for: of several, the `preferred` one."""
+def format_of(path: Path, given: str | None = None, is_rounded: bool = False) -> str:
+    """The `given` format, unless the file's ending is another's; by default that of the ending."""
     fitting = [name for name, entry in FORMATS.items() if path.suffix.lower() == entry.suffix]
-    if fitting:
-        return preferred if preferred in fitting else fitting[0]
-    endings = ", ".join(f"{entry.suffix} ({name})" for name, entry in FORMATS.items())
-    raise ValueError(f"cannot tell a format from {path.name!r}; end the name in one of {endings}")
+    if given is not None:
+        check_name("format", given, FORMATS)
+        if fitting and given not in fitting:
+            raise ValueError(
+                f"{path.name!r} has the ending of the format {fitting[0]!r}; for {given!r}, end "
+                f"the name in {FORMATS[given].suffix}"
+            )
+        return given
+    if not fitting:
+        endings = ", ".join(f"{entry.suffix} ({name})" for name, entry in FORMATS.items())
+        raise ValueError(
+            f"cannot tell a format from {path.name!r}; end the name in one of {endings}"
+        )
+    return EMBEDDED if is_rounded and EMBEDDED in fitting else fitting[0]
 
 
 def serialise(model: TableModel, format: str, name: str = DEFAULT_NAME) -> bytes:
@@ -63,9 +74,9 @@ def serialise(model: TableModel, format: str, name: str = DEFAULT_NAME) -> bytes
     return FORMATS[format].write(model, name)
 
 
-def count_bytes(model: TableModel, format: str, name: str = DEFAULT_NAME) -> int:
+def count_bytes(model: TableModel, format: str) -> int:
     """What `max_bytes` limits: the linked flash of an embedded model, or the size of the file."""
-    content = serialise(model, format, name)
+    content = serialise(model, format)  # in any case, to refuse now what could not be written
     return Packing(model).flash if format == EMBEDDED else len(content)
 
 

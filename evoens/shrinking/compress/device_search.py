@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
+from evoens._types import Array
 from evoens._warning import warn
 from evoens.models.embedded.packing import (
     MAX_LEAVES,
@@ -11,34 +14,43 @@ from evoens.models.embedded.packing import (
     narrow_threshold_bits,
 )
 from evoens.models.embedded.rounding import round_leaves, round_thresholds, rounding_error
-from evoens.models.embedded.scales import Scale, choose_scales, share_apart
+from evoens.models.embedded.scales import Scale, choose_scales, merged_share
 from evoens.models.table_model import TableModel
 from evoens.shrinking.compress.column_coding import NumberColumn
+from evoens.shrinking.compress.reading import Reading
 from evoens.shrinking.compress.split_search import SplitSearch
-from evoens.shrinking.compress.table_coding import TableCoding, names_of
-from evoens.trees.sums.teaching import Columns
+from evoens.shrinking.compress.table_coding import names_of
+from evoens.trees.sums.teaching import Columns, ask
 
-_TOO_FEW_APART = 0.75  # of a column's percentiles
+_HARMFUL_MERGING = 0.1  # of the rows' weight, in one integer
 # Noise always hurts on new rows, where further leaves gain less than the search believes.
 _WARINESS_OF_NOISE = 10
 _TIME_PRICE = 0.2
 
 
-def scale_columns(coding: TableCoding, columns: Columns) -> tuple[dict[int, Scale], Columns]:
+def scale_columns(reading: Reading, columns: Columns) -> tuple[dict[int, Scale], Columns]:
     """The scale of each column of numbers, and the columns with only the cuts that those allow."""
+    coding, weights = reading.coding, _row_importances(ask(reading.ask, reading.coding.matrix))
     places = {i: c for i, c in enumerate(coding.columns) if isinstance(c, NumberColumn)}
     numbers = {coding.read[place]: column.raw_numbers for place, column in places.items()}
     usable = {coding.read[place]: place for place in columns.usable or () if place in places}
-    scales = choose_scales(numbers, usable, narrow_threshold_bits(coding.table.shape[1]))
+    scales = choose_scales(numbers, weights, usable, narrow_threshold_bits(coding.table.shape[1]))
     names = names_of(coding.table)
     for column in usable:
-        if share_apart(numbers[column], scales[column]) < _TOO_FEW_APART:
+        if merged_share(numbers[column], weights, scales[column]) > _HARMFUL_MERGING:
             warn(
                 f"Column {names[column] if names else column!r} spans more than 16 bits can tell "
                 "apart, so many of its values are merged. Its logarithm may serve better."
             )
     cuts = {place: places[place].cuts(scales[column]) for column, place in usable.items()}
     return scales, columns._replace(cuts=cuts)
+
+
+def _row_importances(prediction: Array) -> Array:
+    """Half is shared evenly, and half by how unusual a row is, as in a rare class or a tail."""
+    deviations = np.abs(prediction - prediction.mean(axis=0))
+    distances = deviations.reshape(len(prediction), -1).sum(axis=1)
+    return np.asarray(1 + distances / (distances.mean() or 1))
 
 
 class DeviceSearch:

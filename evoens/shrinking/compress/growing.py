@@ -10,6 +10,7 @@ from evoens.shrinking.compress.small_model import SmallModel
 from evoens.shrinking.compress.table_search import TableSearch
 
 _LEAST_GAIN = 0.001  # of all that the trees explain, for which to go on beyond MOST_LEAVES
+_LEAST_USED = 1 / 8  # of the leaves that a model was allowed, for more to be of any use
 _ATTEMPTS = 4  # to fill the bytes that are left
 
 
@@ -39,7 +40,8 @@ def grow_within(limits: SizeLimits, search: TableSearch, sizes: Iterable[int]) -
             break
         allowed = grown
         yield grown
-        if search.is_full or (size >= MOST_LEAVES and search.last_gain < _LEAST_GAIN):
+        is_spent = size >= MOST_LEAVES and search.last_gain < _LEAST_GAIN
+        if is_spent or search.is_full or grown.small.n_leaves < _LEAST_USED * size:
             break
     if too_large is None:
         return

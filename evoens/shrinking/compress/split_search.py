@@ -11,7 +11,7 @@ from evoens.shrinking.choosing import size_ladder
 from evoens.shrinking.compress.search_rows import CompressionRows, sample_rows
 from evoens.strategies import OnePlusOne, search
 from evoens.trees.sums import genome as sum_genome
-from evoens.trees.sums.edits import grow_greedily
+from evoens.trees.sums.edits import grow_greedily, merge_twins
 from evoens.trees.sums.prices import Bill, Prices
 from evoens.trees.sums.sum_fit import SumFit
 
@@ -76,6 +76,7 @@ class SplitSearch:
         self._previous, self._whole = self._whole, whole
         whole.refit_all(rng, sweeps=1 if len(whole.trees) > _MANY_TREES else 2)
         whole.settle()
+        merge_twins(whole)
         trees = sum_genome.to_tree_sum(whole, self._source.real_weights)
         if self._threshold is None:
             return trees

@@ -57,7 +57,7 @@ class TableSearch:
         columns, absences = _study_columns(large, reading, directions, copies, rng)
         scales: dict[int, Scale] = {}
         if limits.for_device:
-            scales, columns = scale_columns(reading.coding, columns)
+            scales, columns = scale_columns(reading, columns)
         matrix = reading.coding.matrix
         self._needs_finite = _refuses_gaps(large, reading) and bool(np.isfinite(matrix).all())
         matrix = reading.coding.with_stand_ins(matrix)

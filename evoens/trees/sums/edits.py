@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from evoens._types import Array
 from evoens.models.tree_sum import LEAF
@@ -199,6 +200,19 @@ def resplit(fit: SumFit, key: int, nodes: Iterable[int], columns: Array) -> None
         fit.replace(key, tree)
         if monotone.is_out_of_order(tree.value, monotone.ordered_leaves(tree, fit.rows)).any():
             fit.reshape(key, tree, *fit.least_squares(key))
+
+
+def merge_twins(fit: SumFit) -> None:
+    """Add up trees that part the rows alike. Growth makes them, as they share out the ridge."""
+    first_with: dict[tuple[int, bytes], tuple[int, Array]] = {}
+    for key, tree in list(fit.trees.items()):
+        groups, leaves = pd.factorize(tree.leaf)  # numbered as they first occur
+        parting = tree.output, groups.astype(np.uint8).tobytes()
+        twin, twins_leaves = first_with.setdefault(parting, (key, leaves))
+        if twin != key:
+            value = fit.trees[twin].value.copy()
+            value[twins_leaves] += fit.trees.pop(key).value[leaves]
+            fit.trees[twin] = fit.trees[twin]._replace(value=value)
 
 
 def grow_greedily(fit: SumFit, n_leaves: int, rng: np.random.Generator) -> None:

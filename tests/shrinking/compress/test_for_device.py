@@ -79,11 +79,12 @@ def test_max_bytes_holds_when_linked(fitted, tmp_path):
 
 def test_other_formats_hold_the_same_rounded_model(fitted, tmp_path):
     X = sensors(200, 2)[0]
-    with pytest.warns(UserWarning, match="bytes of c file"):
-        path = fitted.export(tmp_path / "model.h", format="c")
+    path = fitted.export(tmp_path / "model.h", format="c")
     assert run(path, X)[1] == approx(fitted.predict_proba(X))
     with pytest.raises(ValueError, match="format"):
         fitted.export(tmp_path / "model.h", format="embeded")
+    with pytest.raises(ValueError, match="has the ending of the format 'onnx'"):
+        fitted.export(tmp_path / "model.onnx", format="embedded")
 
 
 def test_the_search_trades_tests_for_leaves():
@@ -141,6 +142,47 @@ def test_no_split_parts_values_that_the_device_merges():
     integers, y = small.to_integers(x), large.predict(x)
     best = DecisionTreeRegressor(max_leaf_nodes=6).fit(integers, y)
     assert small.score(x, y) > best.score(integers, y) - 0.02
+
+
+@pytest.mark.filterwarnings("ignore:Column 0 spans")
+@pytest.mark.parametrize(
+    ("least", "most", "share"), [(0.1, 300, 0.3), (1, 1e5, 0.3), (0.1, 300, 0.008)]
+)
+def test_zero_stays_apart_from_a_small_value_that_matters(least, most, share):
+    X = np.zeros((1000, 40))
+    X[: int(1000 * share), 0] = least
+    X[-100:, 0] = np.linspace(least, most, 100).round(1 if least < 1 else 0)
+    tree = DecisionTreeClassifier().fit(X, X[:, 0] == least)
+    small = CompressedClassifier(tree, 4, **DEVICE).fit(X)
+    assert len(set(small.to_integers(X)[[0, 500], 0])) == 2
+
+
+@pytest.mark.filterwarnings("ignore:Column 0 spans")
+def test_a_long_tail_is_kept_where_the_prediction_follows_it():
+    x = np.random.default_rng(0).lognormal(3, 2.5, (1000, 1))
+    tree = DecisionTreeRegressor(max_leaf_nodes=8).fit(x, x[:, 0])
+    free, rounded = (
+        CompressedRegressor(tree, 8, **s).fit(x) for s in ({"random_state": 0}, DEVICE)
+    )
+    assert rounded.score(x, x[:, 0]) > free.score(x, x[:, 0]) - 0.05
+
+
+def test_a_saturated_reading_is_not_missing(tmp_path):
+    X = np.tile([-32767, -5, 900, 32767, np.nan], 40)[:, None]
+    y = np.isnan(X[:, 0])
+    small = CompressedClassifier(max_leaves=2, **DEVICE).fit(X, y)
+    assert np.array_equal(run_header(small.export(tmp_path / "m.h"), small.to_integers(X))[1], y)
+    assert "is missing" in small.describe().split("Tree 1")[1].replace("not ", "")
+    with pytest.raises(ValueError, match="column 0 holds infinity"):
+        small.to_integers(np.array([[np.inf]]))
+
+
+@pytest.mark.parametrize("limits", [{"max_bytes": 1024, **DEVICE}, {"random_state": 0}])
+def test_one_threshold_takes_one_stump(limits):
+    X = np.tile(np.arange(20.0), 20)[:, None]
+    small = CompressedClassifier(DecisionTreeClassifier().fit(X, X[:, 0] > 7), **limits).fit(X)
+    assert small.n_leaves_ == 2
+    assert small.predict_proba(X)[:, 1] == approx(1.0 * (X[:, 0] > 7), abs=0.01)
 
 
 def test_what_cannot_be_done_says_why(tmp_path):
