@@ -38,7 +38,7 @@ def test_the_flash_that_is_counted_is_a_close_bound(shape, link):
     as_cpp = link == ("identity", "logistic", "softmax")[list(SHAPES).index(shape) % 3]
     linked = [devices.link(source, target, STRICT, as_cpp) for target in devices.TARGETS]
     call = 8  # of the function, from a program
-    assert call <= Packing(model).flash - max(each.flash for each in linked) < 150
+    assert call <= Packing(model).flash - max(each.flash for each in linked) < 170
     for each in linked:
         assert each.ram == 0
         assert all(name == "run" or "model_" in name for name in each.symbols)

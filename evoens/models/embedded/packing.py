@@ -35,7 +35,7 @@ _MOST_TEST_BITS = 14
 
 # The most flash that the interpreter and a call of it take under gcc's -Os, on a Cortex-M0 or an
 # ATmega328: the walk of the trees, and what each feature of a model adds to it.
-_WALK_CODE, _CLASSES_CODE, _VALUE_CODE, _MANY_TESTS_CODE, SET_CODE = 218, 62, 9, 11, 120
+_WALK_CODE, _CLASSES_CODE, _VALUE_CODE, _MANY_TESTS_CODE, SET_CODE = 232, 62, 9, 11, 120
 
 
 class Cut(NamedTuple):
