@@ -1,6 +1,6 @@
 """Linking C for two microcontrollers, and running it on a simulated ATmega328.
 
-Needs Debian's gcc-arm-none-eabi, gcc-avr, avr-libc and simavr.
+Needs Debian's gcc-arm-none-eabi, libnewlib-arm-none-eabi, gcc-avr, avr-libc and simavr.
 """
 
 import re
@@ -59,7 +59,12 @@ class Linked(NamedTuple):
 
 
 def have_toolchains():
-    return all(map(shutil.which, ("arm-none-eabi-gcc", "avr-gcc", "simavr")))
+    """Whether the simulator and both compilers are there, each with its C library."""
+    compilers = [f"{prefix}gcc" for prefix, *_ in TARGETS.values()]
+    if not all(map(shutil.which, [*compilers, "simavr"])):
+        return False
+    libraries = (_output(compiler, "-print-file-name=libc.a").strip() for compiler in compilers)
+    return all(Path(library).is_absolute() for library in libraries)
 
 
 def label_call(header, regression=False):
@@ -108,13 +113,7 @@ def _compile(source, folder, prefix, *flags):
 
 
 def _output(*command):
-    done = subprocess.run(
-        command,
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=False,
-    )
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
     if done.returncode:
         raise RuntimeError(f"{command[0]} failed:\n{done.stderr}")
     return done.stdout + done.stderr
