@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evoens.models.export.lightgbm_text import NEARLY_ZERO
 from evoens.models.families import LARGEST_FLOAT32
 from evoens.models.packed_trees import largest_going_left
 from evoens.models.table_model import TableModel
-from evoens.models.tree_sum import LEAF, TreeSum
+from evoens.models.tree_sum import LEAF, WHOLE_IN_FLOAT32, TreeSum
 
 _OPPOSITE = {"<=": ">", "<": ">="}
-_WHOLE_IN_FLOAT32 = 2**24  # from here on, neighbouring whole numbers merge
-_NEARLY_ZERO = 1.1e-35  # a split at 0 is moved this far at most, for the sake of LightGBM
+_MOVED_ZERO = 1.1 * float(NEARLY_ZERO)  # a split at 0 is moved this far at most, for LightGBM
 _SURE_DIGITS = 6  # that float32 always keeps
 _ALL_DIGITS = Context(prec=9, rounding=ROUND_FLOOR)  # tell any two float32 apart
 
@@ -104,9 +104,9 @@ def _left_side(trees: TreeSum, node: int) -> tuple[str, str]:
         return _exactly(threshold)
     limit = float(largest_going_left(threshold))
     has_close_values = trees.feature[node] in trees.feature[list(trees.exact)]
-    if has_close_values or abs(threshold) >= _WHOLE_IN_FLOAT32:
+    if has_close_values or abs(threshold) >= WHOLE_IN_FLOAT32:
         return _exactly(limit)  # real values may lie between the threshold and its limit
-    if abs(threshold) <= _NEARLY_ZERO:
+    if abs(threshold) <= _MOVED_ZERO:
         return "<" if threshold < 0 else "<=", "0"
     # A threshold lies midway between two real values. If those are short decimals then so is their
     # middle, which may have one more digit, a 5, and which rounding may have moved by one step.

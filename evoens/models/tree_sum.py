@@ -25,6 +25,7 @@ from evoens.models.packed_trees import (
 
 LEAF = -1  # the feature and the children of a leaf
 
+WHOLE_IN_FLOAT32 = 2**24  # from here on, neighbouring whole numbers merge
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)  # which prediction reads without a copy
 
 _DTYPES = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from evoens._types import Array, Table
 from evoens.models.embedded.scales import HIGHEST, MISSING, Scale
-from evoens.models.export.common import left_codes, name_columns
+from evoens.models.export.common import known_codes, left_codes, name_columns
 from evoens.models.families import LARGEST_FLOAT32
 from evoens.models.table_model import TableModel, encode
 from evoens.models.tree_sum import in_float32
@@ -82,8 +82,7 @@ def is_plain(model: TableModel, column: int) -> bool:
 def _known(model: TableModel, column: int) -> dict[int, Any]:
     """A column's categories by code. Of plain numbers, a model knows those that its splits list."""
     if column in model.categories:
-        listed = enumerate(model.categories[column])
-        return {code: value for code, value in listed if value is not None}
+        return {code: model.categories[column][code] for code in known_codes(model, column)}
     trees = model.trees
     sets = (codes for node, codes in trees.categories.items() if trees.feature[node] == column)
     return {code: code for codes in sets for code in codes}

@@ -88,8 +88,13 @@ def merged_share(values: Array, weights: Array, scale: Scale) -> float:
     if not len(distinct):
         return 0.0
     shares = np.bincount(places, weights[is_known]) / weights.sum()
-    firsts = np.unique(scale.to_integers(distinct), return_index=True)[1]
-    return float(np.max(np.add.reduceat(shares, firsts) - np.maximum.reduceat(shares, firsts)))
+    return float(merged_weights(scale.to_integers(distinct), shares).max())
+
+
+def merged_weights(rounded: Array, weights: Array) -> Array:
+    """For each run of rising values that round alike, the weight of all but its heaviest."""
+    firsts = np.unique(rounded, return_index=True)[1]
+    return np.asarray(np.add.reduceat(weights, firsts) - np.maximum.reduceat(weights, firsts))
 
 
 def _finite(values: Array) -> Array:

@@ -10,9 +10,7 @@ import numpy as np
 
 from evoens._types import Array
 from evoens.models.table_model import TableModel
-from evoens.models.tree_sum import LEAF, TreeSum, in_float32
-
-_WHOLE_IN_FLOAT32 = 2**24  # from here on, neighbouring whole numbers merge
+from evoens.models.tree_sum import LEAF, WHOLE_IN_FLOAT32, TreeSum, in_float32
 
 
 def names_for_json(model: TableModel) -> dict[str, list[Any]]:
@@ -159,7 +157,7 @@ def _is_text(model: TableModel, column: int) -> bool:
         return np.dtype(model.category_types.get(column, "object")).kind not in "biuf"
     if not all(isinstance(value, Real) for value in known):
         return True
-    rare_may_merge = len(known) < len(values) and max(map(abs, known)) >= _WHOLE_IN_FLOAT32
+    rare_may_merge = len(known) < len(values) and max(map(abs, known)) >= WHOLE_IN_FLOAT32
     return bool(rare_may_merge or in_float32(np.array(known, dtype=float)).tolist() != known)
 
 

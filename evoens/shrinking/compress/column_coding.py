@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evoens._types import Array
-from evoens.models.embedded.scales import Scale
+from evoens.models.embedded.scales import Scale, merged_weights
 from evoens.models.export.lightgbm_text import NEARLY_ZERO
 from evoens.models.table_model import numbers_of
 from evoens.models.tree_sum import in_float32
@@ -179,11 +179,10 @@ def least_category_rows(n_rows: int) -> int:
 def is_blurred(numbers: Array) -> bool:
     """Whether float32 merges many of a column's values, as it does dates written as yyyymmdd."""
     distinct, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
-    firsts = np.unique(in_float32(distinct), return_index=True)[1]
-    if len(firsts) == len(distinct):
+    if not len(distinct):
         return False
-    merged_rows = np.add.reduceat(counts, firsts) - np.maximum.reduceat(counts, firsts)
-    many_values = 1 - len(firsts) / len(distinct) >= _MERGED_VALUES
+    merged_rows = merged_weights(in_float32(distinct), counts)
+    many_values = 1 - len(merged_rows) / len(distinct) >= _MERGED_VALUES
     return bool(many_values or merged_rows.max() >= max(2, _MERGED_ROWS * len(numbers)))
 
 
