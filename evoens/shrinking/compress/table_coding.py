@@ -14,10 +14,9 @@ from evoens._checks import check_memory
 from evoens._types import Array, Table
 from evoens.models.export.lightgbm_text import NEARLY_ZERO
 from evoens.models.table_model import TableModel, column_of, encode
-from evoens.models.tree_sum import LEAF, TreeSum, in_float32
+from evoens.models.tree_sum import LEAF, WHOLE_IN_FLOAT32, TreeSum, in_float32
 from evoens.shrinking.compress.column_coding import CategoryColumn, NumberColumn, Split, is_blurred
 
-_LARGEST_PLAIN_CODE = 2**24 - 1  # up to here, a whole number can be a file's code as it is
 _NUMBER_KINDS = ("boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float")
 
 
@@ -217,7 +216,7 @@ def _side_by_side(columns: list[Array], n_rows: int) -> Array:
 
 def _are_codes(numbers: Array) -> bool:
     known = numbers[~np.isnan(numbers)]
-    return bool(((known >= 0) & (known <= _LARGEST_PLAIN_CODE) & (known == known.round())).all())
+    return bool(((known >= 0) & (known < WHOLE_IN_FLOAT32) & (known == known.round())).all())
 
 
 def _rounded(values: Array) -> Array:

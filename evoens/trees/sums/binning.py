@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 
 from evoens._checks import check_count
 from evoens._types import Array, Model
+from evoens.models.tree_sum import WHOLE_IN_FLOAT32
 from evoens.rows.sampling import even_step
 from evoens.trees.sums.split_kernels import N_BINS
 
@@ -110,7 +111,7 @@ def check_category_codes(X: Array, categorical: Collection[int]) -> None:
     for column in categorical:
         codes = X[:, check_count("a categorical column", column, X.shape[1] - 1, least=0)]
         codes = codes[~np.isnan(codes)]
-        if ((codes < 0) | (codes % 1 != 0) | (codes >= 2**24)).any():  # float32 holds no more
+        if ((codes < 0) | (codes % 1 != 0) | (codes >= WHOLE_IN_FLOAT32)).any():
             raise ValueError(f"categorical column {column} must hold whole numbers from 0, or NaN")
 
 
