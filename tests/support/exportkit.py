@@ -1,8 +1,13 @@
-"""Made-up models, and rows that are hard for their exported files."""
+"""Made-up models, rows that are hard for their exported files, and a check of those files."""
 
 import numpy as np
 import pandas as pd
+import pytest
+from pytest import approx
+from runtimes import RUNTIMES, run
 
+from evoens._files import write_files
+from evoens.models.export.formats import format_of, serialise
 from evoens.models.table_model import TableModel
 from evoens.models.tree_sum import TreeSum
 
@@ -89,3 +94,21 @@ def stumps(splits, link="identity", n_features=1, **fields):
         nodes += [(-1, 0, 0, -1, -1, 2**i), (-1, 0, 0, -1, -1, 0)]
     roots = np.arange(0, len(nodes), 3)
     return TreeSum(link, n_features, [0], roots, 0 * roots, *np.transpose(nodes), sets, **fields)
+
+
+each_format = pytest.mark.parametrize("suffix", RUNTIMES)
+
+
+def export(model, folder, suffix):
+    path = folder / f"model{suffix}"
+    write_files({path: serialise(model, format_of(path))})
+    return path
+
+
+def assert_same(model, path, X):
+    labels, output = run(path, X)
+    expected = model.predict(X)
+    tolerance = 1e-12 if path.suffix in (".h", ".txt") else 3e-6
+    assert output == approx(expected, **{"rel" if model.trees.link == "log" else "abs": tolerance})
+    if model.classes is not None:
+        assert list(map(str, labels)) == list(map(str, model.classes[expected.argmax(axis=1)]))
