@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import sys
 import threading
+import time
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
@@ -273,6 +274,26 @@ def test_ctrl_c_ends_with_130_and_the_study_resumes(tmp_path, unbroken):
     assert process.returncode == 130
     assert errors == "evoens: interrupted; the same command resumes from here\n"
     assert_resumes(tmp_path, unbroken)
+
+
+def test_a_run_that_stops_just_after_it_gave_out_a_cell_ends_quietly(monkeypatch):
+    class Slow(workers.ProcessPoolExecutor):
+        def submit(self, *arguments):
+            future = super().submit(*arguments)
+            # This holds up loky's thread after each result, as a busy machine may.
+            future.add_done_callback(lambda done: done.exception() or time.sleep(1))
+            return future
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    failures = []
+    monkeypatch.setattr(threading, "excepthook", failures.append)
+    monkeypatch.setattr(workers, "ProcessPoolExecutor", Slow)
+    monkeypatch.setattr(store.Store, "add", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run_study(SMALL, jobs=2)
+    assert failures == []
 
 
 @posix

@@ -83,7 +83,20 @@ class _Lane:
         return future
 
     def stop(self) -> None:
+        if self.loaded is not None:
+            self._wait_for_handover()
         self.executor.shutdown(kill_workers=True)
+
+    def _wait_for_handover(self) -> None:
+        """loky's thread crashes if it must kill a worker that has not yet been sent its task.
+
+        Tasks are sent in order, so none is left once an empty last one has gone.
+        """
+        with suppress(RuntimeError):  # the executor is broken or stopped already
+            last = self.executor.submit(int)
+            deadline = time.monotonic() + 5
+            while not (last.running() or last.done()) and time.monotonic() < deadline:
+                time.sleep(0.001)
 
 
 _repeat: Repeat | None = None  # in a worker process, the repeat of its lane
