@@ -33,7 +33,8 @@ def rank_methods(
     """Rank methods within each pool and size, and test each against a control or the best.
 
     Over several data sets the unit is the data set, scored by its median. On one it is the split,
-    scored by the mean of its runs. Repeats that have the same test rows are one unit.
+    scored by the mean of its runs. Repeats that have the same test rows are one unit, and so are
+    copies of one data set. A method that takes no size stands beside every size.
 
     Parameters
     ----------
@@ -56,7 +57,8 @@ def rank_methods(
         of test rows is known. "wilcoxon" takes the repeats as independent, unless they are copies.
         Data sets are independent, and always get Wilcoxon's test.
     test_share : float, optional
-        The share of the rows that each split tests on; by default the study's.
+        The share of the rows that each split tests on; by default the study's, from the table's
+        `attrs`. A table read from a CSV file has none, and its splits then count as independent.
 
     Returns
     -------
@@ -65,7 +67,7 @@ def rank_methods(
 
         - ``units``, ``mean_rank``: of the method's `paired_scores`.
         - ``mean``, ``deviation``, ``median``, ``lower_quartile``, ``upper_quartile``,
-          ``trimmed_mean``: of its scores over the splits or the data sets.
+          ``trimmed_mean`` (less 10% at each end): of its scores over the splits or the data sets.
         - ``control``, ``test``: what it was compared with, and how.
         - ``p_value``: two-sided, with Holm's correction.
         - ``mark``: "+" if significantly better than the control, "-" if worse, "?" if the
@@ -76,6 +78,25 @@ def rank_methods(
         - ``wins``, ``ties``, ``losses``: the units on which it beat, equalled or lost to it.
         - ``among_best``: whether it is the best, or not told apart from the best.
         - ``friedman_p``: of Friedman's test that all the methods are alike.
+
+    Notes
+    -----
+    A unit that lacks one method's score is left out for all. If that would lose half of the units,
+    the method with the most gaps is left out instead.
+
+    Wilcoxon's test leaves out equal pairs, is exact up to 50 pairs, ties included, and goes with
+    the Hodges-Lehmann difference. The corrected t-test goes with the mean difference, and counts
+    selection rows as training rows. Across data sets, a score that has a unit is compared by
+    relative differences, so that no data set's scale matters. Intervals have no Holm's correction.
+
+    Without a control, a difference from the best counts only if Friedman's test rejects for all the
+    methods, and again each time the last is dropped, down to the method in question. Otherwise one
+    hopeless method would let all the rest through. On splits of one data set, Friedman's test is
+    corrected as the t-test is, and a difference that survives Bonferroni's correction over all
+    pairs counts without it.
+
+    The corrected t-test needs five splits. For 2, 5, 10, 20 and 30 methods, Wilcoxon's test needs
+    6, 8, 9, 10 and 11 units here, and 6, 9, 11, 13 and 15 in `pairwise_tests`.
 
     References
     ----------
@@ -116,7 +137,8 @@ def paired_scores(results: pd.DataFrame, metric: str | None = None) -> pd.DataFr
     Parameters
     ----------
     results : DataFrame
-        The results of one pool and size.
+        The results of one pool and size. To keep the methods that have no size, select them as in
+        ``results[results["size"].fillna(10) == 10]``.
     metric : str, optional
         The column to take; by default the study's.
 

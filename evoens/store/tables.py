@@ -140,9 +140,39 @@ def load_results(
     Returns
     -------
     DataFrame
-        A row for each cell, in the order of the study's description. A study of fronts has the
-        columns of `evoens.fronts.indicators` too. The study's settings are in `attrs`, and
-        what set the ends of each objective's scale is in ``attrs["scales"]``.
+        A row for each cell, in the order of the study's description. Scores are on the test rows.
+
+        - `dataset`, `pool`, `repeat`, `fold`, `method`, `size`, `run`: the cell's keys.
+        - `members`, `nodes`: the members kept, and their tree nodes. A boosted or compressed model
+          is one member.
+        - `cost`: the mean cost of a test row; the nodes, unless members have costs of their own.
+        - `evaluations`, `seconds`: what the method spent, without fitting the shared pool. Its
+          first use in a process includes loading compiled code.
+        - `error`: why the cell failed, if it did.
+        - `accuracy`, `cross_entropy` (of probabilities floored at 1e-15), `brier` (summed over
+          classes) and for two classes `auc`; in regression the mean `squared` and `absolute` error.
+        - `metric_error`: where data sets differ in task or metric, each one's own metric, or 1
+          minus it if higher is better.
+        - `points`, `basis` and those of `evoens.fronts.indicators`, in a study of fronts.
+
+        Its `attrs` hold the settings of the "study", the library "versions" that ran it, and the
+        "scales", which say what set the ends of each objective.
+
+    Notes
+    -----
+    Indicators are computed on objectives scaled from 0 to 1, and a point may lie beyond the ends:
+
+    - Error or a metric runs from a perfect prediction to a constant one (the class shares or mean
+      target; the rarest class if those score perfectly), or to the whole pool's if that is worse.
+    - Cost and size run from the cheapest member to the whole pool, on a log scale.
+    - Ambiguity runs from the worst member's error to 0, and false positive or negative rates are
+      not scaled.
+    - Others run from their best to their worst over up to 50 members, 30 random subsets and the
+      whole pool; or, if only a problem can compute them, over what the listed methods found.
+
+    But for that last case, adding a method changes only `igd_plus` and `epsilon`. Fronts share a
+    scale within a data set, pool, repeat, fold and `basis`, which is their objectives and loss.
+    Selection values are also scaled apart for each `select_on`.
 
     Examples
     --------
@@ -221,6 +251,25 @@ def load_fronts(
         objective, and ``test_`` with each objective; the study's named measures; `weights` over
         the pool, `genome` and `threshold`. If an objective is called `size`, the cell's size is
         in `cell_size`.
+
+    Notes
+    -----
+    In a study of fronts, a pruner with a path, such as "greedy", answers at every size. Any other
+    answers at up to 24 sizes, with its full budget at each, and a method that fits a model at up to
+    8; the study's `sizes`, if given, replace those 24 or 8. Models are fitted without the
+    validation rows when those select. A method with no size has one point, a problem that needs a
+    size has a front for each of `sizes`, and cascades are thinned to steps of 3% in cost.
+
+    A problem with `combine` gets the study's loss, objectives and constraints. Any other that
+    states its own objectives searches for those. Its front is scored on the study's if they are
+    among them. It is ranked apart if not, or if its error is not the study's loss, for lack of a
+    parameter `loss`. Unless `decode` was written along with `evaluate`, genomes count as weights
+    only if `evaluate` scores a few of them as their weighted mean.
+
+    An objective that only `evaluate` can compute is first tried on shuffled non-test rows. If it
+    does not depend on the rows, it keeps its value. If it ignores the targets, or is a mean,
+    maximum or minimum over rows, the problem is built on the test rows to score it, and any named
+    metric beside it. Anything else, such as a cross-validated score, gets no test value.
 
     Examples
     --------

@@ -39,6 +39,9 @@ from evoens.studies.sources.splits import class_order
 class StudyModel(VersionedState):
     """A model from a study, which takes rows as the data set has them and gives its labels.
 
+    Under a problem's `combine`, it asks each member only about the rows that call it; a member that
+    every selection row called is asked about all.
+
     Parameters
     ----------
     predictor : object
@@ -219,7 +222,17 @@ def load_model(
     Returns
     -------
     StudyModel
-        The model, with `predict` and `predict_proba`.
+        The model, with `predict` and `predict_proba`. If its code came from the folder, only
+        `cloudpickle` can save it.
+
+    Notes
+    -----
+    The folder's ``inputs/`` holds the columns in use as plain arrays (`groups` and `time` only as
+    ranks), built-in pools and methods as JSON, and other code as a pickle. Code that holds a table,
+    or more than 64 items or lines in one value, is not kept, and needs `study`.
+
+    Cells stored by evoens 0.1 kept no weights, so they run again from their seeds, here and for a
+    new measure. One whose score then differs gives neither.
 
     Examples
     --------

@@ -21,7 +21,12 @@ from evoens.studies.methods.predictors import Combination, OwnModel, Predictor
 class Outcome:
     """What a method made in one cell. A study's own measures are functions of this.
 
-    Everything that it hands out is a copy or read-only, so a measure cannot change a result.
+    Such a function returns a number, or a dict. The dict's numbers become columns, and its other
+    values go to the column `details` of ``load_results(directory, details=True)``.
+
+    Everything that an outcome hands out is a copy or read-only, so a measure cannot change a
+    result. Classes are numbered from 0 in sorted order, except that a positive class is always 1.
+    Text columns are one-hot, and beyond 64 levels the rarest share a column.
 
     Parameters
     ----------

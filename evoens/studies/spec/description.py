@@ -128,62 +128,123 @@ class Study(_Table):
     Parameters
     ----------
     datasets : list
-        Each a path, a name, a `Dataset`, or a dict with `source`, options of `load_dataset`, and
-        its own `metric` or `loss`.
+        Each a path, a name, a `Dataset`, or a dict with `source`, `label`, options of
+        `load_dataset`, and its own `metric` (at which methods then aim) or `loss`.
     pools : list, optional
-        Each a learner's name or a dict of settings, such as named `members` and their `costs`; by
-        default a random forest of 100 trees.
+        Each a learner's name or a dict, in which a list in place of a value makes a grid.
+
+        - `learner`: "random_forest" (the default), "extra_trees", "adaboost" (for classes), "tree"
+          (unpruned, on stratified samples: half of the rows, or as many as there are with
+          replacement), "mlp" (bagged, of 16 hidden units), an estimator, or "predictions" (the
+          members of a table of predictions; implied if all the data sets are such tables).
+        - `size`: 100 by default. Of `members` or a table, each repeat draws this many, or all.
+        - `sampling_rate`, `replacement`: each member's share of the rows, and how they are drawn.
+        - `feature_share`: the features tried at each split, or given to each bagged member.
+        - `parameters`, `label`: the learner's own parameters, and the name in the results.
+        - `members`: in place of `learner`, a dict of estimators, learners' names, or dicts with
+          `learner` and `parameters`. One with a `ColumnTransformer` gets the table as it was read.
+          Other pipelines get one-hot text, then unscaled numbers, with medians for gaps if needed.
+        - `costs`: a number for each of `members`, by name; or "measured", the microseconds for a
+          row in a batch of 1,000. Only then do a method's own models have a cost too.
     methods : list, optional
-        Each a name, function, estimator or strategy, or a dict with `name` and its options.
+        Each a name, function, estimator or strategy, or a dict with `name`, its own options and
+        the keys below; by default those of `compare`. A list in place of an option makes a grid,
+        unless the option takes a list, or is your own and defaults to neither number nor string.
+
+        - `label`, `grid`: the name in the results, and a dict of options with lists of values.
+        - `select_on`, `loss`: in place of the study's. An estimator's `loss` is its own parameter.
+        - `sized`: False to run it once, with no size. Your pruner then gets ``size=None``.
+        - `size_parameter`: the parameter of an estimator that receives the size.
+
+        Strategies and "search" also take the keys of `recipe`, and these:
+
+        - `problem`: "TreeSelection", "WeightOptimisation", "ROCOptimisation", "PatternSelection",
+          "StackSelection", "CascadeSelection" or your own. Unknown keys go to its constructor.
+        - `strategy`: for "search", a name or a dict; "one_plus_one", or for fronts "nsga2".
+        - `objectives`, `constraints`: in place of the study's, and in addition to the study's.
+        - `size`, `evaluations`, `max_time`: fixed members, the budget, and a limit in seconds.
+        - `choose_by`, `choose_within`, `choose_on`: as below, and other rows to choose on, where
+          the loss chooses by default. In a study of fronts every method takes these three.
     sizes : list of int, default=[10]
         The numbers of members to keep. The default is never more than a pool has.
     repeats : int, default=10
         How many splits to draw, each with new pools.
     folds : int, optional
-        Cross-validate within each repeat.
+        Test on each fold in turn within a repeat. The other rows are divided as in `split`.
     seed : int, default=0
-        The seed of every random choice.
+        The seed of every random choice. A cell's own seed also depends on the labels of its pool
+        and method, and on its size, repeat, fold and run.
     task : {"classification", "regression"}, optional
-        By default that of the data.
+        By default that of each data set.
     split : dict, optional
-        The shares `train`, `validation` and `test`; by default 0.5, 0.25 and 0.25.
+        The shares `train`, `validation` (which may be 0) and `test`; by default 0.5, 0.25 and 0.25.
+        Their sum may be below 1. A class too rare for every part goes to training, then to test.
     fixed_split : bool, default=False
-        Whether every repeat has the same split.
+        Whether every repeat has the same split. Such repeats count as one observation.
     select_on : {"validation", "training", "out_of_bag"}, default="validation"
-        The rows on which methods judge members.
+        The rows on which methods judge members. Out of bag, a member's prediction for a row or
+        group that it saw is replaced by the mean of those that did not, which flatters small sets.
     loss : str, Metric or dict, optional
-        What methods optimise; by default cross-entropy, or squared error.
+        What methods optimise; by default cross-entropy, or squared error. A dict is such as
+        ``{"name": "cross_entropy", "eps": 0.001}`` or ``{"function": f, "direction": "max"}``.
     evaluations : int, optional
-        The budget of each search that sets none itself.
+        The budget of each search that sets none itself; by default 5,000, or 1,000 for a problem
+        that fits members, 300 for "stack" and 10,000 for "cascade".
     measures : list, optional
-        Further columns: metrics, names such as "test:kappa", or functions of an `Outcome`.
+        Further columns: metrics or scorers, on the test rows; functions of an `Outcome`; or any
+        metric, objective or diversity measure as "ROWS:NAME" or "ROWS:NAME:LOSS", such as
+        "test:error:zero_one". ROWS is training, validation, out_of_bag or test.
     metric : str or Metric, optional
-        What the report ranks by; by default "brier" or "squared", or for fronts "test_utility".
+        The column or metric that ranks; by default "brier", "squared" or for fronts "test_utility".
     higher_is_better : bool, optional
         The direction of `metric`, if one of your measures returns it.
     aim : str or Metric, optional
-        A loss for the methods that no paper binds to one; "metric" is the one that ranks.
+        Replaces `loss` in a front's "error" and in all methods but those whose papers fix a loss,
+        as most classical pruners' do. "metric" stands for the metric that ranks.
     control : str, optional
         The label of the method that the others are tested against.
     runs : int, default=1
-        How often each method runs on one pool.
+        How often each method runs on one pool, each time with another seed.
     groups, time : str or array-like, optional
-        The column that tells related rows, and the one that puts rows in time order.
+        The column that tells related rows, and the one that puts rows in time order. Rows of one
+        moment stay together. With both, a row whose group is in an earlier part is left out.
     objectives : list, optional
         Two or more objectives, with which every method gives a front.
     constraints : list of Constraint or dict, optional
-        Limits that searches, and all fronts, keep to.
+        Limits that searches, and all fronts, keep to. The column `feasible` says who else did.
     recipe : dict, optional
-        How strategies look for a front: `search_on`, `search_objectives`, `search_loss` and
-        `start_from`.
+        How named strategies, except "random_search", look for a front. The default is "combined"
+        and "baselines", where they apply; a method that sets any of these keys gets no default.
+
+        - `search_on`: "validation", "training", "out_of_bag", "synthetic" (4,000 unlabelled rows
+          near the non-test ones) or "combined": fidelity on synthetic rows, weighted 0.6, and equal
+          parts of the squared error out of bag and, if they are the selection rows, on validation.
+        - `search_objectives`: a list, or stand-ins such as ``{"error": "fidelity"}``.
+        - `search_loss`: the loss behind "error" during the search.
+        - `start_from`: "baselines", or a list of pruners, whose answers start the search.
     choose_by : str, Metric or callable, optional
-        What picks the point of a front that the ordinary scores describe, such as "knee".
+        What picks the point of a front that the ordinary scores describe: an objective (by default
+        the first), "knee", a metric, or a function of a candidate, which is minimised.
     choose_within : dict or list of Constraint, optional
-        Limits on that point's objectives.
+        The worst values allowed in that point's objectives. If none qualifies, scores are empty.
     reference_point : list or dict of float, optional
-        That of the hypervolume, in the objectives' units.
+        That of the hypervolume, in the objectives' units; by default 1.1 on their scales.
     bounds : list or dict of (float, float), optional
-        The two ends of each objective's scale.
+        The two ends of a linear scale for each objective, in place of those in `load_results`.
+
+    Notes
+    -----
+    Without `objectives`, a strategy keeps `size` members and its lowest error wins. One that trades
+    objectives off searches error and ambiguity, or member error if the loss has no ambiguity.
+
+    Your function may return weights, a row of them for each point of a front, or a pair of either
+    and the evaluations spent. Without `objectives`, its best feasible point within `size` counts.
+    Its `evaluations`, `objectives`, `loss` and `constraints` get the study's if they lack defaults.
+
+    "auto" and "compressed" default to ``use_labels=True``, and "compressed" to the nodes of `size`
+    average members. "stack" searches `StackSelection` from forward selection. "evolve_patterns"
+    searches `PatternSelection` for ambiguity, then error, at the pool's `sampling_rate` or 0.1.
+    Cascades are found by their expected loss; "search" on `CascadeSelection` uses the objectives.
 
     Examples
     --------
