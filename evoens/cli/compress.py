@@ -17,13 +17,18 @@ _UNITS = {"": 1, "k": 10**3, "m": 10**6, "ki": 2**10, "mi": 2**20}
 
 def add_commands(command: AddCommand) -> None:
     parser = command("compress", _compress, "compress a saved model into a small file")
+    parser.epilog = (
+        "The model's columns are picked from DATA by name. If it has no names, DATA must have them "
+        "in order; leave others out with --drop. A run that fails leaves --out as it was."
+    )
     add = parser.add_argument
     add(
         "model",
         type=user_path,
         metavar="MODEL",
-        help="a .skops, .joblib or .pkl file, or LightGBM's, XGBoost's or CatBoost's own; "
-        "use only files that you trust, as reading a pickle runs code",
+        help="a .skops, .joblib or .pkl file, or what save_model of LightGBM, XGBoost or CatBoost "
+        "writes (.txt, .json, .ubj, .cbm, .model, .bin or .bst); use only files that you trust, "
+        "as reading a pickle runs code, and skops does not check trees",
     )
     add("data", metavar="DATA", help="rows with the model's columns, and any target")
     add(
@@ -40,7 +45,8 @@ def add_commands(command: AddCommand) -> None:
         default=[],
         metavar="NAME",
         help="of --out, if not that of its ending: embedded, for a microcontroller; or onnx, c, "
-        f"lightgbm, xgboost or sql. Or of DATA: {READING_FLAGS['format']['help']}",
+        f"lightgbm, xgboost or sql. Or of DATA: {READING_FLAGS['format']['help']}. "
+        "Give it twice for both",
     )
     add("--trust", type=name_list, default=[], metavar="A,B", help="more types of a skops file")
     add("--seed", type=int, default=0, metavar="N", help="of every random choice (default: 0)")
@@ -62,7 +68,7 @@ def add_commands(command: AddCommand) -> None:
         "--max-bytes",
         type=byte_count,
         metavar="SIZE",
-        help="of the file, or of flash if it is embedded; such as 20k (20,000)",
+        help="of the file, or of flash if it is embedded; such as 20k (20,000) or 20KiB (20,480)",
     )
     add("--max-leaves", type=positive_count, metavar="N", help="in all trees together")
     add("--tolerance", type=float, metavar="AMOUNT", help="by which the metric may get worse")

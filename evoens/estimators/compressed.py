@@ -87,12 +87,38 @@ class _Compressed(Explaining, ShrinkingEstimator):
             (XGBoost) or ``.sql``. A ``.h`` file is "embedded" if the fit was for that format,
             which needs such a fit, and otherwise "c".
         name : str
-            How the C functions' names start, and the name of the ONNX graph.
+            How the C names start, so that one program can hold several models; and the name of the
+            ONNX graph.
 
         Returns
         -------
         pathlib.Path
             The file.
+
+        Notes
+        -----
+        **ONNX** needs ``ai.onnx.ml`` opset 5. If any column holds text, each is a string or float32
+        input of shape (rows, 1), under its name. The outputs are ``label`` and ``probabilities``,
+        or ``prediction`` of shape (rows, 1). Here and in C, number categories that float32 cannot
+        hold are passed as text.
+
+        **C** also has ``model_label(x)``, which gives the class's index without the large routines
+        for doubles. Where two classes tie to about six digits, it may choose the other.
+
+        **LightGBM and XGBoost** take only a decision threshold of 0.5. In an array, a category is
+        its position among the column's pandas categories or sorted texts; the file lists those
+        that it does not need as ``~0`` and so on. LightGBM's names have ``_`` for spaces and JSON's
+        punctuation. XGBoost goes by position if a name has ``[``, ``]`` or ``<``, and needs NaN for
+        unlisted categories (use ``cat.set_categories``) and for a text column that is never split.
+
+        **SQL** needs only the columns that the trees test. SQLite gives NULL for an unseen category
+        that is spelt like its column's name, and reads a word among numbers as 0. In PostgreSQL,
+        cast booleans to integers. More than two classes need a subquery, which a generated column
+        cannot hold.
+
+        The names of the columns and classes are behind ``model_column_name`` and
+        ``model_class_name`` in C, and are JSON under ``columns`` and ``classes`` in ONNX's
+        metadata, LightGBM's header and XGBoost's attributes.
         """
         path = Path(path).expanduser()
         is_rounded = bool(self._small.model.step)
@@ -231,11 +257,12 @@ _SHARED_DOCSTRING = """
     ----------
     estimator : estimator, optional
         Any model that predicts, or a pipeline that ends in one. A fitted model is used as it is,
-        as is a LightGBM or XGBoost ``Booster``; `sklearn.clone` unfits it unless it is frozen. An
-        unfitted one is cloned and fitted. By default a random forest.
+        as is a LightGBM or XGBoost ``Booster``, and is left out of a pickle; `sklearn.clone` unfits
+        it unless it is frozen. An unfitted one is cloned and fitted. By default a random forest.
     max_leaves : int, optional
         The most leaves in all trees together, up to 100,000. From 2,048 on, the fit ends as soon
-        as more leaves no longer help.
+        as more leaves no longer help. Without it, `max_bytes` and `tolerance` go up to 2,048
+        (4,096 if embedded), or 32 for each class if that is more.
     max_bytes : int, optional
         The largest size of the file that `export` writes in `format`. For "embedded" it is the
         linked flash of the call that gives the label or value, on a Cortex-M0 or an ATmega.
@@ -246,18 +273,22 @@ _SHARED_DOCSTRING = """
     tolerance : float, optional
         Keep the smallest model whose `metric` is at most this much worse than the large model's,
         allowing for the noise of the rows that judge it. If no model within the size limits is,
-        the nearest is kept, with a warning.
+        the nearest is kept, with a warning. Without a tolerance the largest is kept, unless a
+        smaller model of the labels is clearly better on held-out rows.
     metric : str, Metric or scikit-learn scorer, optional
         What `tolerance`, `summary_` and `front_` measure; by default "{metric}". "fidelity" is
         the mean squared distance to the large model's output. It needs no labels, and is the
         default where there are none, or the model is a ranker.
     use_labels : bool, optional
         Whether to make the best model for the labels instead of a copy. By default only if no
-        `estimator` is given.
+        `estimator` is given. Such a model keeps only the large one's log link, its declared
+        constraints, and its pipeline's dropping of columns.
     monotonic_cst : dict or array-like of shape (columns,), optional
         1 for a column with which the prediction may only rise, and -1 where it may only fall; a
         dict goes by the columns' names or positions. These add to the large model's constraints,
         and a 0 lifts one. For regression, and for the probability of the second of two classes.
+        A category column must be an ordered pandas ``Categorical``; a constraint behind an
+        ``OrdinalEncoder`` is inherited in the encoder's order.
     rows : {{"training", "held_out"}}
         What `fit` is given: rows that a fitted `estimator` learnt from, or others.
     progress : bool
@@ -275,16 +306,34 @@ _SHARED_DOCSTRING = """
         The steps that run before the trees. None if all of them were folded into the splits.
     summary_ : pandas.DataFrame
         Leaves, bytes and score, before and after, and how close the small model is: the share of
-        decisions ``changed``, or the ``typical_difference`` and ``largest_difference``. The
-        column ``bytes_of`` says whether the bytes are a pickle's, a file's or flash.
+        decisions ``changed``, or the median ``typical_difference`` and the ``largest_difference``;
+        and ``fidelity``. ``bytes_of`` says whether the bytes are a pickle's, a file's or flash.
     front_ : TradeOff
-        A fitted model of each size that the search passed.
+        A fitted model of each size that the search passed, even if a smaller one scored better.
     feature_importances_ : ndarray
         Each column's share of the splits' gain. Absent if there is a `preprocessing_`.{attributes}
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray
         Their names, if they had any.
+
+    Notes
+    -----
+    A classifier without ``predict_proba`` is imitated by its ``decision_function``, or else by its
+    labels. The raw scores of LightGBM's custom objectives count as log odds. The sorted labels of
+    `y` name the classes of a ``Booster`` or an ``XGBClassifier``. A ranker needs the regressor.
+
+    Without a trial, 15% of the rows, at most 3,000, are kept from a copy's search to measure
+    closeness. A large model echoes its training labels, so those rows are also mixed with their
+    neighbours, and the lower figure is reported. A model of the labels is compared on mixes alone.
+
+    A missing value or unseen category that the large model refuses counts as the median or the
+    most common category. In a monotone column, a rare category joins its neighbour. Numbers that
+    float32 would merge, such as yyyymmdd dates, stay apart, but then ONNX, C and XGBoost refuse.
+    Categories that are negative or fractional numbers, or are encoded only inside a member of a
+    vote or stack, are split as numbers; free text inside such a member counts as unseen. Beyond
+    62 categories, those with like predictions are grouped. Of a sparse matrix, the 1,000 columns
+    that vary most with the prediction are read. `predict` reads the text "3" as the category 3.
 
     Examples
     --------

@@ -42,7 +42,8 @@ class EvolvedForestClassifier(EnsembleClassifier):
         held-out quarter of the rows is evolved again on all of them.
     objectives : str, Objective or sequence of them, default="fidelity"
         What the search improves, the first before the others. "fidelity" is the distance to the
-        large forest's output.
+        large forest's output, and predicts better than aiming at the labels. "ambiguity" alone can
+        ruin accuracy.
     loss : str, Loss or Metric, default="brier"
         The loss behind the objectives "error" and "ambiguity", and the choice of sampling rate.
     learner : TreeLearner or scikit-learn classifier, optional

@@ -37,7 +37,11 @@ class Explaining:
         """Write out the small model as rules that can be followed by hand.
 
         They are in the names, categories, labels and units of the rows that `fit` was given. If
-        there is a `preprocessing_`, they are in those of its output.
+        there is a `preprocessing_`, they are in those of its output. Under a log link, the leaves
+        are factors to multiply by.
+
+        A leaf is rounded to about three digits. A threshold keeps the digits that it needs: only a
+        value that matches it to about seven digits can take the other branch in the model.
 
         Returns
         -------

@@ -138,9 +138,10 @@ _DESCRIPTION = """
     ----------
     estimator : ensemble, Pipeline, FrozenEstimator or list of models, optional
         A random forest, extra trees, bagging, voting or AdaBoost model, alone, at the end of a
-        `Pipeline` or in a `TransformedTargetRegressor`; by default a random forest. A fitted model
-        is used as it is, and of any other a clone is fitted. `sklearn.base.clone`, and so
-        cross-validation, drops the fit unless the model is in a `FrozenEstimator`.
+        `Pipeline`, in a `TransformedTargetRegressor` or as the best of a fitted search; by default
+        a random forest. A fitted model is used as it is, and of any other a clone is fitted.
+        `sklearn.base.clone`, and so cross-validation, drops the fit unless the model is in a
+        `FrozenEstimator`. A pickle holds only the kept members.
     size : int, optional
         The most members to keep; 10 unless `max_cost` or `tolerance` is given.
     max_cost : float, optional
@@ -148,7 +149,10 @@ _DESCRIPTION = """
     tolerance : float, optional
         Keep the fewest members whose `metric`, on rows that they have not seen and allowing for
         noise, is at most this much worse than the whole's. `size` and `max_cost` still hold. It
-        warns if they leave no such model, or if the rows are too few to tell.
+        warns if they leave no such model, or if the rows are too few to tell. It tries every size
+        up to 16, and then four to each doubling. A poor model can match a metric of labels, such as
+        recall, by chance, so with those the Brier score must hold too: it may rise by four times
+        the tolerance, and at least 0.05, as a share of a constant model's.
     metric : str, Metric, function or scorer, optional
         What `tolerance`, `summary_` and `trade_off` measure. By default it is the Brier score or
         the squared error, with the ensemble's own class weights. "fidelity" is the mean squared
@@ -156,18 +160,23 @@ _DESCRIPTION = """
         of a tolerance or a front if the whole does no better on the labels than a constant.
     method : str or function, default="auto"
         How members are chosen: "auto" searches for those that imitate the whole. It may also be
-        anything that `evoens.prune` takes.
+        anything that `evoens.prune` takes, which selects on the rows given to `fit`. On held-out
+        rows, "auto" selects members other than trees by the Brier score or the squared error.
     method_options : dict, optional
         The method's own options, such as ``{"evaluations": 2000}``.
     loss : str, Loss or Metric, optional
         What the method minimises, if it uses a loss.
     refit : bool, optional
-        Whether to refit the kept trees' leaves; by default only for "auto".
+        Whether to refit the kept trees' leaves; by default only for "auto". A refit makes the
+        weights equal. Trees with ``monotonic_cst`` are never refitted, and regression leaves stay
+        within the range of the whole's, so counts do not turn negative.
     use_labels : bool, optional
         Whether the labels shape the small model, besides scoring it. With True, the refit aims at
         them where that helps. With False, everything aims at the whole's own predictions. By
         default it is True if no `estimator` is given; otherwise the refit imitates the whole, and
-        only a method that selects by labels reads them.
+        only a method that selects by labels reads them. Labels count with `sample_weight` and the
+        ensemble's own class weights. A whole that does no better on them than a constant, as if
+        fitted on ``log(y)``, is always imitated.
     rows : {"training", "held_out"}, default="training"
         What `fit` is given: the rows that a fitted `estimator` learnt from, in order, or others.
     costs : array-like of shape (members,), optional
@@ -192,6 +201,20 @@ _DESCRIPTION = """
         That of a `TransformedTargetRegressor`.
 """
 
+_NOTES = """
+    Notes
+    -----
+    An imitation chooses its trees on all the rows, even in the trial that scores it. After a
+    refit, an out-of-bag "fidelity" can read too high. Large groups and heavy weights leave too
+    little out of bag, so the trial then fits a copy of the ensemble, which about doubles the time.
+    An ensemble without bags has rows set aside for `tolerance` and `trade_off` if it is unfitted;
+    if it is fitted, they warn.
+
+    With ``use_labels=True``, the refit aims at the whole's output, sharpened by the power that
+    calibrates it out of bag. The labels join that target if that wins on a quarter of the rows
+    that is held out. The output of an ``AdaBoostRegressor`` is its members' weighted median.
+"""
+
 
 class PrunedEnsembleClassifier(EnsembleClassifier, _PrunedEnsemble):
     __doc__ = f"""A few members of a classifying ensemble, chosen and refitted to predict like it.
@@ -199,7 +222,7 @@ class PrunedEnsembleClassifier(EnsembleClassifier, _PrunedEnsemble):
     See Also
     --------
     CompressedClassifier : Reaches far smaller sizes, and takes boosted models.
-
+{_NOTES}
     Examples
     --------
     >>> from sklearn.datasets import load_wine
@@ -221,7 +244,7 @@ class PrunedEnsembleRegressor(Regressor, _PrunedEnsemble):
     See Also
     --------
     CompressedRegressor : Reaches far smaller sizes, and takes boosted models.
-
+{_NOTES}
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes

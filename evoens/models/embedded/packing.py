@@ -11,6 +11,9 @@ The table has three parts, all little-endian.
 A split holds two bits that say which of its children are splits too, the number of its cut or set,
 and a value. If both are, it is a *fork*, and a further byte leads to the second. Leaves are not
 stored: the value is what passing the test adds, if no later test of that tree is passed.
+
+A split takes 2 bytes, or 3 with a wide value. A cut takes 2 if its column and threshold fit 16 bits
+together, otherwise 3, and 4 with more than 256 columns. Any number of splits can share a test.
 """
 
 from dataclasses import dataclass

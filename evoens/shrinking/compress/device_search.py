@@ -1,4 +1,9 @@
-"""The search for splits where the model is for a microcontroller, and its size is flash."""
+"""The search for splits where the model is for a microcontroller, and its size is flash.
+
+A split's gain is divided by its bytes, which are fewer if its test is already in use. After each
+size the model is packed and the prices are set from that table, so the table is counted exactly.
+The last size, which fills `max_bytes`, gets more generations, in which freed bytes become leaves.
+"""
 
 from collections.abc import Callable, Mapping
 

@@ -2,6 +2,8 @@
 
 Prices and counts often depend on their columns by factors. A sum of trees needs many leaves for
 a product, and its exponential few.
+
+A model for a device gets no such link, as undoing it would need floats.
 """
 
 from dataclasses import replace

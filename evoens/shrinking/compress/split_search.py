@@ -1,4 +1,9 @@
-"""Compressing any model into a small sum of trees, by evolving its splits."""
+"""Compressing any model into a small sum of trees, by evolving its splits.
+
+At each size, splits are added greedily on a fresh sample of the rows: a split may divide a leaf,
+start a tree, or go above any node and lead some of its rows to a new leaf. (1+1) evolution follows.
+Last, the leaves are refitted on all rows, and trees that part the rows alike are added into one.
+"""
 
 from dataclasses import replace
 
