@@ -10,7 +10,8 @@ same raw columns, with their text and their gaps.
 # %%
 # The data and the large model
 # ----------------------------
-# Customers leave more often when they pay much, are new, or have a monthly contract.
+# The customers are generated. They leave more often when they pay much, are new, or have a
+# monthly contract.
 
 import os
 import tempfile
@@ -64,7 +65,7 @@ pipeline = make_pipeline(preprocessing, RandomForestClassifier(min_samples_leaf=
 
 small = CompressedClassifier(pipeline, max_bytes=2000, metric="roc_auc", random_state=0)
 small.fit(X_train, y_train)
-print(small.summary_.drop(columns="note"))
+print(small.summary_[["leaves", "bytes", "bytes_of", "changed", "score", "scored_on"]])
 
 # %%
 # The same fit gives every smaller size too. ``small.front_[i]`` is the model of point ``i``.
