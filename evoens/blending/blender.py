@@ -57,17 +57,20 @@ def blend(
     predictions : DataFrame, dict or array
         Each model's out-of-fold predictions: values, probabilities of the second of two classes,
         or those of every class. A pandas or polars table has a column for each model, or for
-        each model and class, named ``model_class``. A dict maps names to arrays. An array has
-        shape (rows, models), (models, rows) or (models, rows, classes). Logits may stand for
-        probabilities, and so may margins or ranks under a metric such as "roc_auc" or "f1".
+        each model and class, named ``model_class`` or in two levels. A dict maps names to arrays.
+        An array has shape (rows, models), (models, rows) or (models, rows, classes). Logits may
+        stand for probabilities, and so may margins or ranks under a metric such as "roc_auc" or
+        "f1". The order of the models changes nothing.
     y : array-like of shape (rows,)
         The true labels or values, in the same order of rows.
     metric : str, Metric, function or scikit-learn scorer, optional
         What to optimise; by default "log_loss", or "rmse" for regression. For a metric of labels,
-        such as "f1", the thresholds are found too.
+        such as "f1", the thresholds are found too, unless ``Metric("f1", threshold=0.5)`` fixes
+        one. Accuracy with more than two classes needs none.
     form : {"auto", "mean", "stack"}, default="auto"
         A mean has weights from 0 that sum to 1. A stack has signed weights and offsets, on
-        log-probabilities or values. "auto" takes the stack if it cross-validates clearly better.
+        log-probabilities or values. "auto" takes the stack if it cross-validates clearly better,
+        and never under a metric that refuses negative values, such as a Poisson deviance.
     costs : dict, Series or array-like, optional
         What each model costs if it is kept, such as its prediction time; by name or in order.
     max_cost : float, optional
@@ -94,6 +97,37 @@ def blend(
     -------
     Blend
         With the `form`, the `weights`, the `summary`, the `front`, and `predict` for new rows.
+
+    Notes
+    -----
+    **A mean** minimises the metric plus a penalty that fades as the rows grow in number. For a
+    smooth metric, that is the sum of the squared weights. For one that moves in steps, such as AUC
+    or F1, it is the Brier score after the best linear recalibration, with a ridge of its own. Hill
+    climbing [1]_ gives the starting points, and NSGA-II goes on from them. Only weights that score
+    at least as well as the best single model are kept.
+
+    **A stack** [2]_ has the convex fit of `StackSelection`. Under a limit, and for the front,
+    forward selection and then NSGA-II choose its models. They rate subsets by a quadratic estimate
+    from one fit of all the models, and the best subsets are then fitted in full.
+
+    **The form.** Five-fold cross-validation, on about 3,000 rows at most, measures how much the
+    fitted rows flatter the stack's lead. The stack is taken if the rest of its lead is over one
+    standard error. Under a smooth metric of probabilities it is the safer form, so any lead will
+    do.
+
+    **Thresholds** for more than two classes are the classes' shares, raised to whichever power of
+    0, 1/4, 1/2, 3/4 and 1 scores best; to move each by itself would fit noise. For two classes and
+    a metric of your own, the search keeps the threshold that suits the plain mean, and the best one
+    is found afterwards.
+
+    **Scores** in place of probabilities go through a sigmoid or softmax. Under a metric of order,
+    or of labels with a free threshold, they are first scaled to a standard deviation of 2, and
+    ranks become ``(rank - 0.5) / rows`` instead.
+
+    **The summary's** folds are stratified by class. Each chooses the form and the best single model
+    anew, so the blend's score need not be that of either form. A fold is fitted on about 20,000
+    rows at most, or enough to hold 1,000 of the rarest class, so with very many rows and models the
+    summary understates a stack. The final weights use all rows.
 
     References
     ----------

@@ -70,10 +70,13 @@ class Blend:
         the plain mean and hill climbing. `score` is cross-validated; `gain` is how much better
         that is than the best single model's, and `gain_error` its standard error. `fitted_score`
         is on the rows that chose the weights, so it flatters. `models` and `cost` are those of
-        the weights fitted on all rows.
+        the weights fitted on all rows. Hill climbing makes 25 picks, and all but the plain mean
+        keep to the limits.
     front : TradeOff, optional
         The best blends for their cost, or for their number of models. ``front.table`` lists them,
-        ``front[i]`` is a `Blend`, and `evoens.plots.plot_trade_off` draws them.
+        ``front[i]`` is a `Blend`, and `evoens.plots.plot_trade_off` draws them. They have the
+        blend's form, except for the best single model. With no limit, a stack there has at most 40
+        models, unless it is the blend itself.
     offsets : ndarray, optional
         Those of a `Stack`, for each class or for the value; None for a mean.
     floors : ndarray, optional
@@ -166,13 +169,15 @@ class Blend:
         models : dict
             Fitted models by name; only those with a weight are needed, kept and called. Each is
             asked for `predict_proba`, for `decision_function` if the blend was given its scores,
-            or for `predict` in regression. A function of the rows can stand for a model.
+            or for `predict` in regression. A function of the rows can stand for a model, and must
+            do so for scores that did not have both signs.
 
         Returns
         -------
         scikit-learn classifier or regressor
-            It is ready to predict, and shares the models with you. Its `fit` refits copies of
-            them, and keeps the weights.
+            It is ready to predict, follows the thresholds, and shares the models with you. Its
+            `fit` refits copies of them and keeps the weights, so its cross-validated score still
+            flatters a little. The models' parameters are not its own: tune them before you blend.
 
         Examples
         --------

@@ -26,6 +26,11 @@ def add_commands(command: AddCommand) -> None:
     _add_arguments(
         parser, "blend", "blended.csv", "log_loss or rmse", "of the kept models together"
     )
+    parser.epilog = (
+        "--out has the first --test file's ids, in its order, and a column prediction, or one for "
+        "each of more than two classes. A column label follows if there is a threshold or more "
+        "than two classes. A run that fails replaces none of its files."
+    )
     add = parser.add_argument
     add(
         "--form",
@@ -40,8 +45,10 @@ def add_commands(command: AddCommand) -> None:
     _add_arguments(parser, "cascade", "cascaded.csv", metrics, "of a row, on average")
     parser.epilog = (
         "A model that gives labels has its confidence in a column NAME_confidence; or in a column "
-        "confidence of its own file, or an array of that name in an .npz. In --test, a model's "
-        "prediction may be missing for the rows that do not reach it."
+        "confidence of its own file, or an array of that name and of shape (models, rows) in an "
+        ".npz. In --test, a model's cell may be empty, or its own file lack the id, for a row that "
+        "does not reach it. --out has the longest --test file's ids, and each row's probabilities, "
+        "label and cost. A run that fails replaces none of its files."
     )
     parser.set_defaults(form="auto", task=None)
 
@@ -64,7 +71,7 @@ def _add_arguments(
     add("--metric", metavar="NAME", help=f"from `evoens list` (default: {metrics})")
     add("--groups", metavar="COLUMN", help="of the true values; its rows stay in one fold")
     add("--sample-weight", metavar="COLUMN", help="of the true values; how much each row counts")
-    add("--folds", type=int, default=5, metavar="N", help="of the summary (default: 5)")
+    add("--folds", type=int, default=5, metavar="N", help="of the summary, or 0 (default: 5)")
     add("--seed", type=int, default=0, metavar="N", help="of every random choice (default: 0)")
     add = parser.add_argument_group("limits").add_argument
     add("--costs", metavar="FILE", help="of names and costs; or NAME=COST,NAME=COST")

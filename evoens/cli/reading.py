@@ -30,7 +30,7 @@ READING_FLAGS: dict[str, dict[str, Any]] = {
     "row_names": {"action": "store_true", "default": None, "help": "column 1 only names the rows"},
     "skip_rows": {"type": int, "metavar": "N", "help": "lines above the table"},
     "separator": {"metavar": "CHAR", "help": "one character, tab or space"},
-    "decimal": {"metavar": "CHAR", "help": "the decimal mark"},
+    "decimal": {"metavar": "CHAR", "help": "the decimal mark, a point or a comma"},
     "transpose": {"action": "store_true", "default": None, "help": "each column is a sample"},
     "encoding": {"metavar": "NAME", "help": "of the text (default: UTF-8)"},
     "format": {"metavar": "NAME", "help": "csv, tsv, xlsx, parquet, arff, keel, libsvm or npz"},

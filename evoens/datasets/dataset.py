@@ -171,7 +171,8 @@ class Dataset:
         groups, time : array-like, optional
             Each row's group, and its time as a number or a date.
         split : array-like of str, or dict, optional
-            Each row's part, "validation" or "test"; or each part's row numbers.
+            Each row's part, "validation" or "test"; or each part's row numbers. Rows marked
+            "training" count as validation rows.
 
         Returns
         -------
@@ -215,7 +216,8 @@ class Dataset:
         Returns
         -------
         ndarray
-            A number or a text for each row; NaN where it is missing.
+            A number or a text for each row; NaN where it is missing. In a column that was left out,
+            dates and identifiers such as ``007`` keep their text.
         """
         left_out = {} if self.left_out is None else self.left_out
         columns = {self.target: self.y, **self.X, **left_out}

@@ -60,9 +60,11 @@ def load_dataset(
     target : column, optional
         What to predict; by default the last column.
     groups, time : column, optional
-        What tells related rows, and what puts rows in time order. Neither is a feature.
+        A value that related rows share, so that no split parts them; and dates or numbers, for
+        splits in time order. Neither is a feature.
     split : column, optional
-        What marks each row as training, validation or test, in place of a random split.
+        What marks each row as training, validation or test, in place of a random split. With
+        `predictions`, training rows count as validation rows.
     predictions : bool
         The other columns are no features but the predictions of models: values, or the positive
         class's probabilities.
@@ -71,32 +73,46 @@ def load_dataset(
     drop : column or list of columns
         Columns to leave out.
     positive : label or list of labels, optional
-        The positive class; all others become one negative class.
+        The positive class; all others become one negative class. Of two classes, it is by default
+        the last in sorted order.
     positive_share : float, optional
         Drop positive rows, always the same ones, until they are this share of the rows.
     transpose : bool
-        The file has a row for each variable and a column for each sample.
+        The file has a row for each variable and for the target, named in the first column, and a
+        column for each sample. A top row of sample names or serial numbers is left out.
     header : bool, optional
         Whether the first row names the columns; told from the file by default.
     row_names : bool
-        The first field of each row only names it. The header need have no title for it.
+        The first field of each row only names it. The header need have no title for it, as in R's
+        ``write.table``. Only a comma-separated file needs this option.
     separator, decimal : str, optional
-        The marks between fields and before a fraction; told from the file by default.
+        The marks between fields and before a fraction; told from the file by default. A separator
+        is one character, "tab" or "space", and a decimal mark is "." or ",".
     skip_rows : int
         Lines to pass over at the top.
     missing : str or list of str
-        Further marks for a missing value.
+        Further marks for a missing value, besides the usual ones in any case, such as an empty
+        cell, "?", "NA", "N/A", "#N/A", "NaN" and "null". ARFF, KEEL and Parquet have their own
+        mark, so there "NA" is text.
     categorical : column or list of columns
-        Columns to read as text.
+        Columns to read as text, exactly as spelt. Name the target here if its many whole numbers
+        are classes.
     encoding : str
-        The text encoding.
+        The text encoding; by default UTF-8, with or without a byte-order mark. It is never guessed.
     format : {"csv", "tsv", "xlsx", "parquet", "arff", "keel", "libsvm", "npz"}, optional
-        Told from the file by default.
+        By default told from the extension, or else from how the file begins. A KEEL file's
+        ``@inputs`` and its one ``@outputs`` are honoured.
 
     Returns
     -------
     Dataset
         The features and targets; its `describe` says what was read.
+
+    Notes
+    -----
+    A date may be in ISO form, with or without a time; like ``4 Mar 2021``; or like ``31/12/2024``,
+    if only one order of day and month fits the column. Numbers must be finite and within 3.4e38.
+    First columns with no name, or named ``Unnamed: 0``, are row names and are left out.
 
     Examples
     --------

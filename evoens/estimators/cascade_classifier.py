@@ -32,8 +32,9 @@ class CascadeClassifier(Classifier):
     ----------
     estimators : list of (str, estimator), or one estimator
         Classifiers or pipelines with `predict_proba` or `decision_function`. The last is the
-        *full model*. One alone gets cheap stages that are compressed copies of it. A fitted model
-        is used as it is; an unfitted one is cloned and fitted.
+        *full model*. One alone gets two compressed copies of itself, of about 256 and 1,024 leaves,
+        as candidates for its cheap stages. A fitted model is used as it is; an unfitted one is
+        cloned and fitted.
     costs : dict or array-like, optional
         What a call of each named model costs for one row. By default they are timed on a batch of
         1,000 rows, in microseconds, so two fits may differ.
@@ -41,15 +42,18 @@ class CascadeClassifier(Classifier):
         The most that a row may cost on average.
     tolerance : float, optional
         Keep the cheapest cascade whose `metric` is at most this much worse than the full model's,
-        or a better model's, allowing for the noise of the rows that judge it.
+        or a better model's, with 1.6 standard errors to spare. A warning says if the rows are too
+        few to tell, and how many would do.
     max_changed : float, optional
         The share of decisions that may differ from the full model's. It holds with 95% confidence,
-        by half of the rows, which choose nothing else. A share of 0.01 needs 600 rows.
+        by half of the rows, which choose nothing else. A share of 0.01 needs 600 rows, or as
+        many groups.
     metric : str, Metric or scikit-learn scorer, default="accuracy"
         What the cascade is chosen for, and what `tolerance` measures.
     rows : {"training", "held_out"}, default="training"
-        What `fit` is given. On training rows, cross-validated copies of the models stand in for
-        them. Held-out rows, new to every model, need no refit, and make the limits exact.
+        What `fit` is given. On training rows, five cross-validated copies stand in for each model,
+        and `max_cost` and `max_changed` must hold both with those and with the models themselves.
+        Held-out rows, new to every model, need no refit, and make the limits exact.
     random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
         The source of every random choice.
 
@@ -66,6 +70,13 @@ class CascadeClassifier(Classifier):
         The number of columns.
     feature_names_in_ : ndarray
         Their names, if they had any.
+
+    Notes
+    -----
+    The search is that of `cascade`. Under `tolerance` or `max_changed`, it imitates one model in
+    place of the labels, and keeps that model's threshold. Half of the rows choose the stages, and
+    the other half hold them to the limit. For `max_changed` the full model comes last, with the
+    narrowest margin at which the count of changed decisions passes an exact binomial test.
 
     Examples
     --------

@@ -65,24 +65,26 @@ def cascade(
         What a call of each model costs for one row, in any unit; by name or in order. By default 1.
     max_cost : float, optional
         The most that a row may cost on average. The best cascade that is a standard error within
-        it is kept. With none, it is the cheapest whose expected loss is within 1% of the best's.
+        it is kept, so that the limit holds on new rows, both with and without `sample_weight`.
+        With none, it is the cheapest whose expected loss is within 1% of the best's.
     max_models : int, optional
         The most stages; by default 8.
     confidence : DataFrame, dict or array, optional
         For each model that gives labels, a number for each row that says how sure it is, on any
-        scale. A constant will do for a model that has none. A label that is no class counts as
-        no opinion, with a warning.
+        scale, rising or not. A constant will do for a model that has none. A label that is no
+        class counts as no opinion, with a warning. Models not named here give probabilities.
     sample_weight : array-like of shape (rows,), optional
         The weight of each row in the metric and in the mean cost.
     groups : array-like of shape (rows,), optional
         Rows with the same value stay in one fold of the cross-validation.
     classes : array-like, optional
-        The label of each predicted column; by default the sorted labels.
+        The label of each predicted column; by default the sorted labels. Give them all if `y`
+        lacks one.
     folds : int, default=5
         The folds of the cross-validation, or 0 for none.
     evaluations : int, default=10000
         How many cascades evolution tries, after the simple ones that it starts from. A fold
-        needs no front, and tries a fifth as many.
+        needs no front, and tries a fifth as many, so the summary is a little pessimistic.
     random_state : int or Generator, optional
         Seeds the folds and the searches.
 
@@ -90,6 +92,28 @@ def cascade(
     -------
     Cascade
         With the `stages`, the `summary`, the `front`, and `predict` for new rows.
+
+    Notes
+    -----
+    `evoens.models.Stages` gives the rule that a cascade follows, and `CascadeSelection` is the
+    problem that is searched.
+
+    **The expected loss.** A search on the labels alone would fit their noise. So a cascade is
+    judged by the loss to expect if a guide is right, which is 85% the stack of all models and 15%
+    the labels. For a metric of labels that loss is the error rate, with classes weighted by their
+    thresholds, and otherwise it is the Brier score. `metric` then filters the front.
+
+    **The search** starts from small stacks, called cheapest first with one margin. It keeps every
+    non-dominated cascade, and draws parents evenly over the loss and the logarithm of the cost, and
+    near `max_cost`. It sees a sample of 2,000 rows for each class, up to 8,000 in all, but with at
+    least 150 of each.
+
+    **A label and a confidence** become probabilities by a logistic regression of being right, on
+    the label and the rank of the confidence. The other classes share the rest as that label's past
+    mistakes did. If all models give labels and there are over 32 classes, memory is saved by a
+    shortlist for each row: the labels named for it, with the other classes sharing evenly. There
+    are then no thresholds, the summary's blend is a mean, and ``evoens cascade`` writes no
+    probabilities.
 
     References
     ----------
