@@ -11,7 +11,7 @@ that played no part.
 # Predict out of fold
 # -------------------
 # Each training row is predicted by a copy of the model that has not seen it. A model's cost is
-# the time that it takes to predict the test rows, in milliseconds.
+# the time that it takes to predict the training rows, in milliseconds.
 
 import time
 
@@ -56,9 +56,9 @@ models = {
 out_of_fold, test, milliseconds = pd.DataFrame(), pd.DataFrame(), {}
 for name, model in models.items():
     out_of_fold[name] = cross_val_predict(model, X, y, cv=3, method="predict_proba")[:, 1]
-    model.fit(X, y)
+    test[name] = model.fit(X, y).predict_proba(X_test)[:, 1]
     start = time.process_time()
-    test[name] = model.predict_proba(X_test)[:, 1]
+    model.predict_proba(X)
     milliseconds[name] = 1000 * (time.process_time() - start) + 0.01  # a coarse clock can read 0
 
 # %%
@@ -73,10 +73,11 @@ print(found.summary.round(4).to_string())
 # %%
 # See what each millisecond buys
 # ------------------------------
-# The front holds the best blend at each cost. Most of the gain comes early.
+# The front holds the best blend at each cost. Its scores come from the rows that chose the
+# weights, so they flatter a little.
 
 ax = plot_trade_off(found.front)
-ax.set_xlabel("milliseconds to predict")
+ax.set(xlabel="Milliseconds to predict 2,000 rows", ylabel="AUC on the rows that chose the weights")
 plt.show()
 
 # %%
