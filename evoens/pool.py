@@ -33,8 +33,8 @@ class Pool:
         probabilities of the second of two classes. A pandas or polars table has a row for each
         row and a column for each model; with several classes, a column for each model and class,
         named ``model_class`` or by two levels. A dict maps each model's name to what it
-        predicted. Classes are in sorted label order. Contiguous float32 or float64 numbers are
-        used without a copy, so do not change them afterwards.
+        predicted. Classes are in sorted label order. Probabilities may be rounded to two decimals.
+        Contiguous float32 or float64 numbers are used without a copy, so do not change them.
     y : array of shape (rows,), optional
         The true labels or values. Without them only what needs no labels works.
     task : {"classification", "regression"}, default="classification"
@@ -47,7 +47,8 @@ class Pool:
         What keeping each member costs, for `max_cost` and the "cost" objective; in order or by
         name.
     weights : array of shape (members,), dict or Series, optional
-        The ensemble's own member weights; equal by default.
+        The ensemble's own member weights; equal by default. For members without names, a Series
+        here or in `costs` goes by their numbers, or by position if it has other labels.
     names : sequence, optional
         The members' names; by default those of the table or dict.
 

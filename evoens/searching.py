@@ -45,10 +45,11 @@ def search(
         How many genomes to score. The initial ones and repeats count. Fewer are scored only if
         the search is stopped, or can breed no new genome.
     random_state : int or Generator, optional
-        The source of all randomness.
+        The source of all randomness. The global generators are never touched.
     initial : array-like, "baselines" or list of str, optional
         A genome, or a batch of them, to start from. On a pool, "baselines" starts from the
         answers of quick pruning methods, and a list of names from those of the methods named.
+        If the answers outnumber `evaluations`, they are thinned to half of it.
     max_time : float, optional
         Seconds after which no further step begins.
     callback : callable, optional
@@ -58,14 +59,34 @@ def search(
     checkpoint : path, optional
         A file that keeps the search's progress. Called again in the same way, the search goes on
         from there and ends as an unbroken one. `evaluations` may be raised. A file from another
-        problem, strategy or seed is refused, as is one that another search is using.
+        problem, data, strategy or seed is refused, as is one that another search is using. It
+        holds 8 bytes for each computed value, and reading it runs no code.
     **options
-        Those of a strategy that is given by name, such as `population`.
+        Those of a strategy that is given by name, such as `population`. They are listed in
+        `evoens.strategies.as_strategy`.
 
     Returns
     -------
     Result
         The survivors; its `archive` has the best of all that was evaluated.
+
+    Notes
+    -----
+    Values that differ by less than one part in 10**12 are ties. Threads can share a problem.
+
+    A pymoo algorithm gets its seed and termination from this function. One that refuses
+    constraints, such as `MOEAD`, sees infeasible genomes as the worst. One that moves through real
+    vectors starts again if it converges early. pymoo's own operators cannot make an `Expression`.
+
+    A pymoo problem may be vectorised or elementwise, and must give finite values. A genome is
+    feasible when each `G` is at most 0 and each `H` within 1e-4 of 0. The operators depend on the
+    problem's `vtype`:
+
+    - float, or none: pymoo's `SBX(eta=15)`, and `PM(eta=20)` on at least one gene.
+    - int: those of `Integers`.
+    - bool: uniform crossover, and flips with probability 1 / `n_var`. All bits may be false.
+    - With `vars` of `Real`, `Integer`, `Binary` or `Choice`: those of a `Product`. A genome has a
+      number for each variable in order, which for a `Choice` is the option's index.
 
     Examples
     --------

@@ -47,8 +47,15 @@ class Problem:
     loss : str or Metric
         With `combine`, the loss behind "error"; by default "cross_entropy", or "squared".
     lookahead : int
-        How many children `OnePlusOne` may score at once. Raise it from 1 only if a call of
-        `evaluate` costs more than an evaluation. With `combine` it is 16.
+        How many children "one_plus_one" and "gsemo" may score at once. Those after the first to
+        survive are discarded uncounted, so the algorithm stays the same. Raise it from 1 only if a
+        call of `evaluate` costs more than an evaluation. With `combine` it is 16.
+
+    Notes
+    -----
+    Write both `combine` and `evaluate` if your own scoring is quicker. With `combine`, "size"
+    counts the members that any row calls, and "member_error" and the diversity measures weight
+    members by their calls.
 
     Examples
     --------

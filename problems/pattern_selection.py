@@ -74,6 +74,18 @@ class PatternSelection(BuiltInProblem, VersionedState):
     crossover : callable, optional
         `crossover(a, b, rng)` replaces the space's own.
 
+    Notes
+    -----
+    A string has `round(sampling_rate * rows)` ones, shared among the classes by largest remainder.
+    A mutation draws a number from 1 to `size`, and picks that many strings. It redraws them all or,
+    with probability 1/2, swaps ones with zeros inside each class. Crossover exchanges whole
+    strings.
+
+    Where the thesis is silent, we decided as follows. Halves round to even, a tied remainder goes
+    to the larger class, each class keeps a row, and regression has one stratum. A string makes from
+    1 to `min(ones, zeros, rows / 4)` swaps, each in a class drawn by size. Ties between splits are
+    broken from a seed that the string determines.
+
     References
     ----------
     Ivascu (2023), section 4.4.

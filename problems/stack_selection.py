@@ -47,6 +47,27 @@ class StackSelection(TreeSelection):
     crossover : callable, optional
         `crossover(a, b, rng)` replaces the space's own.
 
+    Notes
+    -----
+    Each evaluation is a fit, so is slow; `forward_selection` gives a quick start. The fit has seen
+    the pool's labels, so judge a stack on other rows.
+
+    The inputs are the members' values, or `ln(probability + floor)`. A class's floor is 0.002, or a
+    twentieth of its share if that is less. Newton's method minimises a loss, summed over the rows,
+    plus these penalties of our own, where `c(x, s)` is `3 s ln cosh(x / s)`:
+
+    - `2.5 (w - 1/k)**2` for each of the k weights, which spreads weight over members that the rows
+      cannot tell apart.
+    - `10 max(-w, 0)` for each weight, so that a negative one needs evidence and many stay at 0.
+    - `c(sum(w) - 1, 0.2)`, and `c(offset, 0.1)` for each offset. These hold against noise, but
+      yield to models that are clearly unsure or biased.
+
+    For classes the loss is the log loss, and the first of two classes has no offset. Values are
+    centred on the mean target, and scaled by the typical residual of a least-squares fit. Their
+    loss is half the squared residual, which turns linear beyond `0.1 sqrt(rows)` typical residuals,
+    so that a few outliers cannot rule a small fit. Under "mae" or "quantile" it is twice the
+    pinball loss, with its corner rounded. Weighted rows count as Kish's effective number.
+
     References
     ----------
     .. [1] Wolpert, "Stacked generalization", Neural Networks 5, 1992.

@@ -38,6 +38,12 @@ class TreeSelection(PoolProblem):
     crossover : callable, optional
         `crossover(a, b, rng)` replaces the space's own.
 
+    Notes
+    -----
+    A mutation flips each bit, and then adds or drops random members to restore the size. Our
+    choices are the rate of flips, 2 / members but at most 1/2, and the crossover, which keeps the
+    members that the parents share and deals out the rest.
+
     References
     ----------
     Ivascu (2023), section 5.4.

@@ -54,6 +54,11 @@ class WeightOptimisation(PoolProblem):
     crossover : callable, optional
         `crossover(a, b, rng)` replaces the space's own.
 
+    Notes
+    -----
+    For the softmax, genes start standard normal. The operators are our choice: mutation adds normal
+    noise of a log-uniform scale to a few genes, and crossover blends.
+
     References
     ----------
     Ivascu (2023), section 4.5.
@@ -169,6 +174,10 @@ class ROCOptimisation(PoolProblem):
         `mutation(genomes, rng)` replaces the space's own.
     crossover : callable, optional
         `crossover(a, b, rng)` replaces the space's own.
+
+    Notes
+    -----
+    The operators are those of `WeightOptimisation`.
 
     References
     ----------

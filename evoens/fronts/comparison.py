@@ -86,6 +86,13 @@ def indicators(
           with the least weighted Chebyshev distance from the ideal is chosen on selection rows.
           This is 1 minus the mean of those points' distances on test rows. Higher is better.
 
+    Notes
+    -----
+    "test_utility" is the R2 indicator, with the choice and the score on different rows. The
+    weightings `w` are evenly spaced and sum to 1, and a point's distance is `max(w * scaled
+    values)`. The other indicators come from moocore. Hypervolumes are approximate above seven
+    objectives.
+
     References
     ----------
     Feurer, Eggensperger, Bergman, Pfisterer, Bischl and Hutter (2023), "Mind the gap: measuring

@@ -187,7 +187,8 @@ def decompose_predictions(
         A row for each ``size``, with its ``expected_loss`` and three means over the members:
 
         - ``bias``: the loss of a member's central prediction over the training sets. It includes
-          the noise, from which one label for each row cannot separate it.
+          the noise, from which one label for each row cannot separate it, and about 1 / repeats of
+          the variance.
         - ``variance``: how far a member strays from that central prediction.
         - ``diversity``: how far a member strays from its ensemble.
 

@@ -17,6 +17,9 @@ from evoens.measures.objectives import Objective, ObjectiveLike, check_objective
 class Constraint:
     """A limit that a genome must keep to be feasible.
 
+    In a search, each constraint's violation counts as a share of its limit, so that units do not
+    matter. Where the limit is 0, it counts as it is.
+
     Parameters
     ----------
     function : str, Metric, Objective or callable

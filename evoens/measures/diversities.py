@@ -41,6 +41,12 @@ def diversity(pool: Pool, measure: str, weights: ArrayLike | None = None) -> flo
     float
         Identical or perfect members give the value that means no diversity, never NaN.
 
+    Notes
+    -----
+    A lone member is paired with itself. With unequal weights, the share of members that are wrong
+    on a row is a weighted share, the number of members is that of those kept, and a pair counts as
+    the product of its weights.
+
     References
     ----------
     .. [1] Kuncheva and Whitaker, "Measures of diversity in classifier ensembles and their

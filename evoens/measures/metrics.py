@@ -29,16 +29,17 @@ _NAMES = (*DEFINITIONS, "quantile@0.9")  # as an error lists them
 class Metric:
     """A score of a prediction against the true values, and the direction in which it improves.
 
-    A metric can be an objective, a constraint, the column that ranks a study, or the `loss` of a
-    method that only compares scores. Wherever one is taken, so is its bare name.
+    Wherever one is taken, so is its bare name. Call it on the true values and a prediction, which
+    for a metric of labels may be the labels. In a named metric, a ratio of 0/0 is 0.
 
     Parameters
     ----------
     function : str, callable or Metric
         A name in `METRICS`, or one with a level, as in "quantile@0.9"; a function
         ``function(y_true, prediction)``; one of scikit-learn's metric functions; a scikit-learn
-        scorer, or its name; or a metric to copy with changes.
-        If the rows have weights, a function is also given ``sample_weight=``.
+        scorer, or its name; or a metric to copy with changes. A scorer keeps its sign, and its
+        ``pos_label`` if that is a label. If the rows have weights, a function is also given
+        ``sample_weight=``.
     direction : {"min", "max"}, optional
         Whether lower or higher is better. It is known for all but your own functions, where the
         default is "min".
@@ -54,7 +55,8 @@ class Metric:
         rows that it is scored on. By default the most probable class is predicted.
     positive : label, optional
         The positive class, by default the second of two. With more classes and none named,
-        metrics that need one are averaged over the classes.
+        metrics that need one are averaged over the classes in `y_true`, and for metrics of labels
+        also those predicted.
 
     Examples
     --------

@@ -75,7 +75,7 @@ def plot_members(
     """Draw each member's error against its ambiguity.
 
     A member's ambiguity is its weight times its error less the ensemble's, so members of equal
-    weight lie on a line.
+    weight lie on a line. These sum to the ensemble's ambiguity.
 
     Parameters
     ----------

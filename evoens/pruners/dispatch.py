@@ -57,12 +57,29 @@ def prune(
     random_state : int or Generator, optional
         The source of all randomness.
     **options
-        The method's own, such as `k` for "qp" or `evaluations` for the evolutionary ones.
+        The method's own: `picks` for "greedy", `target` for "margin_distance", `learning_rate` for
+        "kl_divergence", and `k`, `distance` and `raw` for "qp". The evolutionary methods
+        ("evolve_trees", "nsga2", "pareto_size" and "pep") take `max_time`, `callback`, `progress`
+        and `evaluations`, which is 25,000 by default, or 1,000,000 for "pep".
 
     Returns
     -------
     ndarray of shape (members,)
         Weights that sum to 1, with 0 for the members dropped.
+
+    Notes
+    -----
+    - Ties go to the lowest index. Kept members get equal weights, unless the method weights them.
+      But "first", "random", "kl_divergence", "kappa" and "kappa_hull" never score a combination, so
+      they keep the ensemble's own weights, such as AdaBoost's.
+    - Under `max_cost`, members that exceed it alone are set aside, and a method gives its largest
+      answer that fits. The evolutionary methods take it as a constraint.
+    - "greedy", "pareto_size", "pep" and the rules by error take any metric as their `loss`.
+      "nsga2", "evolve_trees", "bfgs_weights" and the two rules by ambiguity need one of
+      `evoens.measures.LOSSES`. The others use no loss.
+    - Regression takes "first", "random", "greedy", "bfgs_weights", the evolutionary methods, and
+      the rules other than those by "zero_one" and "coherence". No answer depends on the target's
+      units, except under "log_cosh".
 
     Examples
     --------
@@ -125,7 +142,8 @@ def pruning_path(
     pool : Pool
         The members' predictions on the rows to choose by.
     method : str
-        The name of a method whose entry in `METHODS` has a `path`.
+        Any name in `METHODS` but "kappa_hull", "bfgs_weights", the "oioo:" methods and the
+        evolutionary ones.
     loss : str, Metric or callable, optional
         As for `prune`.
     random_state : int or Generator, optional

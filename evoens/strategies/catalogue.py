@@ -118,6 +118,41 @@ def as_strategy(strategy: StrategyLike, /, **options: object) -> Strategy:
     Strategy
         The strategy, with its options checked.
 
+    Notes
+    -----
+    These are the named strategies, with their options and defaults.
+
+    - "one_plus_one" has no options.
+    - "nsga2" (`population=100`, `crossover_rate=0.9`) has the tournament and survival of pymoo's.
+    - "gsemo" is the textbook GSEMO, with the problem's own sampling and mutation. For the
+      textbook's rate on M bits, give the problem `mutation=Subset(M, rate=1 / M).mutate`.
+    - "nsga3" (`population=100`) uses the finest set of Das and Dennis's directions that the
+      population can fill.
+    - "sms_emoa" (`population=100`, and as many `offspring`) and "spea2" (`population=100`) are
+      pymoo's.
+    - "moead" (`population=100`, `neighbours=15`) has the directions of "nsga3", and Tchebycheff
+      distances on objectives scaled to their present range. A child replaces at most two
+      neighbours. The result includes the external population.
+    - "mu_plus_lambda" (`population=50`, as many `offspring`, `crossover_rate=0.3`) is DEAP's
+      `varOr` and `selNSGA2`.
+    - "cma_es" has a `population` of 4 + 3 ln(genes), and as `sigma` the spread of random genomes.
+      Once converged, it starts again from its best genome with twice the population. Above 300
+      genes it adapts only the diagonal of its matrix.
+    - "differential_evolution" (`population=50`, `base="best"`, `weight=0.5`, `crossover_rate=0.7`)
+      is pymoo's variant, which also gives a tenth of the children polynomial mutation. `base` may
+      be "rand", or "target-to-best" for `target + weight * (best - random)`, which is not the
+      textbook rule.
+    - "random_search" has `batch_size=100`.
+    - "map_elites" (`batch_size=50`, `crossover_rate=0.3`) has a grid with an axis for each of its
+      `descriptors`: names of objectives, or one function of a batch of genomes. Each axis has 100,
+      20 or 8 `cells` for one, two or three axes, and stretches to cover what is found unless
+      `ranges` gives its ends. With the default axes, a share `front_rate=0.5` of the parents are
+      non-dominated elites; 0 gives the original algorithm.
+
+    phem, the package of Purucker et al. (2023), differs from "map_elites" on size and correlation:
+    it correlates the members' losses rather than their hits, moves the borders of its 49 cells to
+    follow what it finds, and searches discrete weights.
+
     Examples
     --------
     >>> from evoens.strategies import as_strategy

@@ -134,6 +134,21 @@ def to_deap(problem: Problem, random_state: Seed = None) -> base.Toolbox:
         It has `individual`, `population(n)`, `evaluate`, `mate`, `mutate`, and `selNSGA2` as
         `select`. It pickles if the problem does.
 
+    Notes
+    -----
+    Individuals pickle, and work in a `HallOfFame` or `ParetoFront`. Fitnesses compare by violation
+    first, but `selNSGA2(nd="log")` reads the values alone, so use it only without constraints. A
+    gene past a bound is scored as if it lay on the bound.
+
+    `cxOnePoint`, `cxTwoPoint` and `cxUniform` suit `Product`, `Strings` (where a gene is a whole
+    string) and the first three spaces below. These operators of DEAP's suit too:
+
+    - `Subset`: `mutFlipBit`, `mutShuffleIndexes`.
+    - `Box`: `cxBlend`, `cxSimulatedBinary`, `mutGaussian`, `mutPolynomialBounded`.
+    - `Integers`: `mutUniformInt`.
+    - `Permutation`: `cxOrdered`, `cxPartialyMatched`, `mutShuffleIndexes`.
+    - `Expression`: none, as the toolbox's `mate` and `mutate` already call those of `deap.gp`.
+
     Examples
     --------
     >>> from evoens import Pool, to_deap

@@ -81,6 +81,12 @@ def to_pymoo(problem: Problem) -> PymooProblem:
         Its `operators` are the keyword arguments for a genetic algorithm. `genomes(X)` and
         `values(F)` turn pymoo's flat, minimised results back.
 
+    Notes
+    -----
+    On a `Box`, pymoo's own operators work too. Unlike `search`, pymoo overshoots an `n_eval` budget
+    up to the end of a generation, and its `MOEAD` refuses a problem with constraints, which a fixed
+    size or a `max_cost` also gives.
+
     Examples
     --------
     >>> from pymoo.algorithms.moo.sms import SMSEMOA
