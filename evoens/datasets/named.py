@@ -14,6 +14,7 @@ import pandas as pd
 from evoens._types import Task
 from evoens.datasets.cells import Cells
 from evoens.datasets.gmm5 import make_gmm5
+from evoens.datasets.waveform import make_waveform
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ BUILT_IN = {
     "cancer": Named("Wisconsin diagnostic breast cancer (built in)", (569, 30)),
     "gmm5": Named("Five Gaussians in two classes, a reconstruction (built in)", (1000, 2)),
     "gmm5_2000": Named("A larger draw of gmm5 (built in)", (2000, 2)),
+    "waveform": Named("Breiman's generated waveforms, 3 classes (built in)", (5000, 21)),
 }
 NAMED: Mapping[str, Named] = BUILT_IN | {
     "australian": Named("Australian credit approval", (690, 14)),
@@ -95,8 +97,10 @@ def _built_in(name: str) -> Cells:
         frame = pd.DataFrame(data.data, columns=data.feature_names)
         frame["class"] = data.target_names[data.target]
     else:
-        X, y, _ = make_gmm5(NAMED[name].shape[0], random_state=0)
-        frame = pd.DataFrame({"x1": X[:, 0], "x2": X[:, 1], "class": y})
+        generate = make_waveform if name == "waveform" else make_gmm5
+        X, y = generate(NAMED[name].shape[0], np.random.default_rng(0))[:2]
+        frame = pd.DataFrame({f"x{number}": column for number, column in enumerate(X.T, 1)})
+        frame["class"] = y
     return Cells.from_frame(frame)
 
 

@@ -141,7 +141,7 @@ def test_the_folder_comes_before_the_download(openml, monkeypatch, tmp_path):
     assert len(load_dataset("sonar").y) == 3
 
 
-@pytest.mark.parametrize("name", ["cancer", "gmm5", "gmm5_2000"])
+@pytest.mark.parametrize("name", ["cancer", "gmm5", "gmm5_2000", "waveform"])
 def test_built_in_sets_need_no_source_and_never_change(openml, name):
     assert load_dataset(name).X.shape == NAMED[name].shape
     assert load_dataset(name).fingerprint == load_dataset(name).fingerprint
@@ -171,3 +171,16 @@ def test_public_files_read_as_they_are_documented(file, shape, missing, counts):
     data = load_dataset(Path(FOLDER, "formats", file))
     assert (data.X.shape, data.X.isna().sum().sum()) == (shape, missing)
     assert np.unique(data.y, return_counts=True)[1].tolist() == counts
+
+
+def test_the_waveforms_have_breimans_means_and_bayes_error():
+    data = load_dataset("waveform")
+    X, y = data.X.to_numpy(), np.asarray(data.y, dtype=int)
+    middle = np.array([0, 0, 0, 0, 0, 1, 2, 3, 4, 5, 6, 5, 4, 3, 2, 1, 0, 0, 0, 0, 0])
+    early, late = np.roll(middle, -4), np.roll(middle, 4)
+    shares, likelihoods = np.linspace(0, 1, 41)[:, None], []
+    for label, (one, other) in enumerate([(early, late), (early, middle), (middle, late)]):
+        np.testing.assert_allclose(X[y == label].mean(axis=0), (one + other) / 2, atol=0.2)
+        misses = X[:, None] - (shares * one + (1 - shares) * other)
+        likelihoods.append(np.exp(-np.square(misses).sum(axis=2) / 2).sum(axis=1))
+    assert np.mean(np.argmax(likelihoods, axis=0) != y) == pytest.approx(0.14, abs=0.015)
