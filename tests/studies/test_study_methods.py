@@ -1,5 +1,7 @@
 """Metrics, yardsticks and users' own problems, and what shields methods from each other."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import sklearn
@@ -11,11 +13,13 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from studykit import assert_same, make_data, run_and_watch, run_clean
 
-from evoens import Metric, Objective, Pool, prune
+from evoens import CompressedClassifier, Metric, Objective, Pool, prune
 from evoens.measures import member_errors, score
 from evoens.operators import Box, Subset
 from evoens.problems import Problem
-from evoens.studies import compare, load_fronts, load_model, run_study
+from evoens.shrinking.compress import limits
+from evoens.studies import Study, compare, load_fronts, load_model, run_study
+from evoens.studies.run.plan import make_plan
 
 DATA = make_data()
 SMALL = {"datasets": [DATA], "pools": [{"size": 12}], "sizes": [3], "repeats": 1, "evaluations": 60}
@@ -75,6 +79,49 @@ def test_yardsticks_are_the_best_member_and_models_of_as_many_nodes():
     assert results["nodes"][1] == (2 * boosted.model.max_leaf_nodes - 1) * boosted.model.n_iter_
     assert 2 * compressed.model.n_leaves_ <= budget
     assert results["nodes"][2] <= budget
+
+
+FRONTS = {"datasets": [DATA], "repeats": 1, "objectives": ["error", "cost"]}
+
+
+def test_compressed_is_a_default_where_the_pool_is_of_trees_and_nodes_count():
+    def is_default(**keys):
+        return "compressed" in make_plan(Study(datasets=["cancer"], **keys), Path(), {}).methods
+
+    assert is_default()
+    assert is_default(objectives=["error", "cost"])
+    assert not is_default(objectives=["error", "size"])
+    assert not is_default(pools=["mlp"])
+
+
+def test_one_compression_gives_a_whole_front_whose_points_rebuild(tmp_path, monkeypatch):
+    fits, fit = [], CompressedClassifier._fit
+    monkeypatch.setattr(CompressedClassifier, "_fit", lambda *both: fits.append(fit(*both)))
+    method = {"name": "compressed", "max_leaves": 8}
+    run_study(FRONTS | {"pools": [{"size": 5}], "methods": [method]}, tmp_path, report=False)
+    assert len(fits) == 1
+    points = load_fronts(tmp_path)
+    assert len(points) > 2
+    middle = points.iloc[1]
+    assert len(load_model(tmp_path, middle).model.trees_.feature) == middle["nodes"]
+
+
+@pytest.mark.parametrize("keys", [{}, {"objectives": ["error", "cost"]}])
+def test_compressed_stays_within_the_estimators_default_leaves(monkeypatch, keys):
+    monkeypatch.setattr(limits, "_DEFAULT_LEAVES", 4)
+    monkeypatch.setattr(limits, "_DEFAULT_LEAVES_PER_CLASS", 1)
+    results = run_clean(SMALL | {"methods": ["compressed", "first"]} | keys)
+    assert results["nodes"][0] < 2 * 4 < results["nodes"][1]
+
+
+def test_a_boosted_front_reaches_below_one_member_and_rebuilds(tmp_path):
+    study = FRONTS | {"datasets": ["gmm5"], "pools": [{"size": 2}], "methods": ["boosted", "first"]}
+    run_study(study, tmp_path, report=False)
+    points = load_fronts(tmp_path).sort_values("nodes")
+    smallest = points.iloc[0]
+    assert smallest["nodes"] < points[points["method"] == "first"]["nodes"].min() / 2
+    booster = load_model(tmp_path, smallest).model
+    assert (2 * booster.max_leaf_nodes - 1) * booster.n_iter_ == smallest["nodes"]
 
 
 def test_a_threshold_that_the_search_found_decides_the_labels(tmp_path):

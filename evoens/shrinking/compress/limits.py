@@ -14,6 +14,10 @@ _LEAVES_LIMIT = 100_000  # the time grows with the square of the leaves
 _DEFAULT_FORMAT = "onnx"
 
 
+def default_leaves(n_classes: int) -> int:
+    return max(_DEFAULT_LEAVES, _DEFAULT_LEAVES_PER_CLASS * n_classes)
+
+
 @dataclass(frozen=True)
 class SizeLimits:
     """The limits on a small model, any of which may be None."""
@@ -43,7 +47,7 @@ class SizeLimits:
         return self.format or _DEFAULT_FORMAT
 
     def most_leaves(self, n_classes: int, tolerance: float | None = None) -> int:
-        usual = max(_DEFAULT_LEAVES, _DEFAULT_LEAVES_PER_CLASS * n_classes)
+        usual = default_leaves(n_classes)
         unlimited = self.max_bytes is None and tolerance is None
         most = _MOST_DEVICE_LEAVES if self.for_device else MOST_LEAVES
         return int(self.max_leaves or (usual if unlimited else max(most, 2 * usual)))

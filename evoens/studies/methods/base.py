@@ -65,7 +65,7 @@ class Job:
     def size(self) -> int | None:
         return self.cell.size or None
 
-    def rng(self, size: int | None = None) -> np.random.Generator:
+    def rng(self, size: float | None = None) -> np.random.Generator:
         """The cell's generator, afresh. Each size along a front has one of its own."""
         label, own_size, run = self.cell
         # Run 0 adds no label, so that it has the seed of a study that has no runs.
@@ -87,6 +87,7 @@ class Method(ABC):
     settings: MethodSettings
     goal: Goal
     role: Literal["strategy", "baseline", "yardstick"] = "baseline"
+    summary: str = ""  # what a built-in method is, for the report
     needs: frozenset[str] = frozenset({"pool"})  # of what `Scope.provides`
     takes_size: bool = False
     options: dict[str, Any] = field(default_factory=dict)
@@ -149,11 +150,14 @@ class Method(ABC):
         """The problem that the method searches, if it has one."""
         return None
 
-    def sizes_to_try(self, job: Job, n_steps: int) -> list[int]:
-        """The cell's size; if it has none, about `n_steps` from 1 to the pool's. 0 is no size."""
+    def sizes_to_try(self, job: Job, n_steps: int, most: int | None = None) -> list[int]:
+        """The cell's size; if it has none, about `n_steps` from 1 to the pool's or to `most`.
+
+        0 is no size.
+        """
         if job.size or not self.takes_size:
             return [job.cell.size]
-        most = job.source.n_members
+        most = min(job.source.n_members, most or job.source.n_members)
         ladder = np.arange(1, most + 1) if most <= n_steps else np.geomspace(1, most, n_steps)
         return list(self.goal.sizes or np.unique(ladder.round()).astype(int).tolist())
 

@@ -18,12 +18,12 @@ from evoens.studies.spec.imports import resolve
 DEFAULT_METHODS = (
     *("first", "random", "reduce_error", "margin_distance"),
     *("backward:lowest_ensemble_error", "oioo:most_ambiguous", "greedy", "qp"),
-    *("evolve_trees", "nsga2", "evolve_patterns", "auto", "full", "fresh", "prior"),
-    *("single_best", "boosted"),
+    *("evolve_trees", "nsga2", "evolve_patterns", "auto", "compressed"),
+    *("full", "fresh", "prior", "single_best", "boosted"),
 )
 DEFAULT_FRONT_METHODS = (
     *("first", "reduce_error", "margin_distance", "greedy", "nsga2", "random_search"),
-    *("auto", "full", "fresh", "single_best", "boosted"),
+    *("auto", "compressed", "full", "fresh", "single_best", "boosted"),
 )
 CHOICE_KEYS = ("choose_on", "choose_by", "choose_within")
 
@@ -35,7 +35,7 @@ class Kind:
     summary: str
     bind: Callable[[MethodSettings, Goal, Scope], Method]
     role: Literal["strategy", "baseline", "yardstick"] | None = None  # None: the method says
-    free: bool = True  # to aim at the ranked metric, as no paper fixes its loss
+    free: bool = True  # to aim at the ranked metric; otherwise it keeps its paper's loss
     fits_model: bool = False  # then `loss` is the estimator's parameter, not the study's
     searches: bool = False
     needs: tuple[str, ...] = ()  # with its default options, of what `Scope.provides`
@@ -58,7 +58,7 @@ KINDS = {
         needs=("one learner",),
     ),
     "boosted": Kind(
-        "Yardstick: gradient boosting with as many nodes",
+        "Yardstick: scikit-learn's HistGradientBoosting, with at most as many nodes",
         fitted.bind_boosted,
         "yardstick",
         fits_model=True,
@@ -68,15 +68,18 @@ KINDS = {
         "Yardstick: the class shares, or the mean target", fitted.bind_prior, "yardstick"
     ),
     "auto": Kind(
-        "What PrunedEnsembleClassifier does with use_labels=True, on the shared pool",
+        "A few of the pool's trees, evolved and refitted as by PrunedEnsembleClassifier",
         fitted.bind_auto,
+        "strategy",
         fits_model=True,
         needs=("one learner",),
     ),
     "compressed": Kind(
-        "What CompressedClassifier makes of the shared pool, with as many nodes",
+        "New small trees, evolved as by CompressedClassifier, with at most as many nodes",
         fitted.bind_compressed,
+        "strategy",
         fits_model=True,
+        needs=("one learner", "trees"),
     ),
     "evolve_patterns": Kind(
         "New trees on training rows evolved for ambiguity by (1+1)",
@@ -113,7 +116,8 @@ _PRUNERS = {
     )
     for name, entry in METHODS.items()
 }
-_BY_NAME = _PRUNERS | KINDS | dict.fromkeys(STRATEGIES, _STRATEGY)
+_STRATEGIES = {name: replace(_STRATEGY, summary=s.summary) for name, s in STRATEGIES.items()}
+_BY_NAME = _PRUNERS | KINDS | _STRATEGIES
 
 
 def _kind_of(name: Any) -> Kind:
@@ -134,7 +138,8 @@ def default_methods(scopes: list[Scope], left_out: Collection[str]) -> list[Meth
     """Those that suit any of the scopes."""
     objectives = [objective.name for objective in scopes[0].study.objectives or ()]
     if objectives and "cost" not in objectives:
-        left_out = [*left_out, "boosted"]  # it is one member, so only its nodes give it a size
+        # Each is one member, so only its nodes give it a size.
+        left_out = [*left_out, "boosted", "compressed"]
     return [
         MethodSettings(name=name)
         for name in (DEFAULT_FRONT_METHODS if objectives else DEFAULT_METHODS)
@@ -172,7 +177,7 @@ def bind_method(given: MethodSettings, scope: Scope) -> Method:
             raise ValueError(f"only a problem that declares {objective.name!r} can compute it")
     if has_points_to_choose:
         goal = goal._replace(choice=bind_choice(choosing, method, scope))
-    return replace(method, goal=goal, role=kind.role or method.role)
+    return replace(method, goal=goal, role=kind.role or method.role, summary=kind.summary)
 
 
 def _goal(given: MethodSettings, kind: Kind, scope: Scope) -> Goal:

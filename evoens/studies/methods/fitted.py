@@ -1,8 +1,11 @@
 """Methods that fit a model of their own: any estimator, and the yardsticks."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,7 @@ from evoens import estimators
 from evoens._checks import check_name, draw_seed
 from evoens._types import Array, Model, Task
 from evoens.models import Ensemble
+from evoens.shrinking.compress.limits import default_leaves
 from evoens.store.fronts import Points
 from evoens.studies.methods.base import Goal, Job, Method, Proposal
 from evoens.studies.methods.predictors import OwnModel
@@ -25,6 +29,8 @@ from evoens.studies.spec.description import KeyedError, MethodSettings, check_ke
 from evoens.studies.spec.imports import Signature
 
 SIZES_ON_A_FRONT = 8  # few, as each is a fit
+_MOST_REFITTED_MEMBERS = 32  # on a front: the time grows with their square, and more gain little
+_FEWEST_BOOSTED_NODES = 16  # on a front
 _MOST_BOOSTING_ROUNDS, _MOST_BOOSTED_LEAVES = 100, 31  # scikit-learn's defaults
 
 
@@ -36,11 +42,14 @@ class FittedMethod(Method):
     needs: frozenset[str] = frozenset({"features"})
 
     @abstractmethod
-    def fit(self, job: Job, size: int) -> OwnModel:
+    def fit(self, job: Job, size: float) -> OwnModel:
         """The model for a size, which is 0 for none."""
 
+    def sizes_to_fit(self, job: Job) -> Sequence[float]:
+        return self.sizes_to_try(job, SIZES_ON_A_FRONT)
+
     def propose(self, job: Job) -> Proposal:
-        points = Points(sizes=np.array(self.sizes_to_try(job, SIZES_ON_A_FRONT)))
+        points = Points(sizes=np.array(self.sizes_to_fit(job)))
         for index in range(points.n_points):
             self.predictor(job, points, index)
         proposal = Proposal(points, self.goal.objectives)
@@ -53,7 +62,8 @@ class FittedMethod(Method):
 
     def predictor(self, job: Job, points: Points, index: int) -> OwnModel:
         assert points.sizes is not None
-        size = int(points.sizes[index])
+        size = float(points.sizes[index])
+        size = int(size) if size.is_integer() else size  # as it labels a seed
         if size not in job.made:
             with job.global_generators("fit", size):
                 job.made[size] = self.fit(job, size)
@@ -80,7 +90,7 @@ class FittedMethod(Method):
     def fitting_rows(self, source: Source) -> Array:
         return source.non_test_rows if "non_test" in self.fitted_on else source.rows["training"]
 
-    def fit_on_rows(self, job: Job, size: int, estimator: Model) -> Fitted:
+    def fit_on_rows(self, job: Job, size: float, estimator: Model) -> Fitted:
         source, rows = job.source, self.fitting_rows(job.source)
         encoder = Encoder(source.dataset.X, rows, estimator)
         X = encoder(source.dataset.X)
@@ -93,7 +103,7 @@ class AnyEstimator(FittedMethod):
     estimator: Any  # a class or an instance
     size_parameter: str | None = None
 
-    def fit(self, job: Job, size: int) -> OwnModel:
+    def fit(self, job: Job, size: float) -> OwnModel:
         sizing = {self.size_parameter: size} if self.size_parameter and size else {}
         estimator = make_estimator(self.estimator, self.options | sizing, job.source.dataset.task)
         return OwnModel(source=job.source, own=self.fit_on_rows(job, size, estimator))
@@ -101,7 +111,7 @@ class AnyEstimator(FittedMethod):
 
 @dataclass(frozen=True, kw_only=True)
 class Prior(FittedMethod):
-    def fit(self, job: Job, size: int) -> OwnModel:
+    def fit(self, job: Job, size: float) -> OwnModel:
         source, rows = job.source, self.fitting_rows(job.source)
         dummy = DummyRegressor() if source.classes is None else DummyClassifier()
         X = np.zeros((len(source.y), 1))
@@ -109,7 +119,7 @@ class Prior(FittedMethod):
         return OwnModel(source=source, own=fitted, total_nodes=1 if self.selects else None)
 
 
-def node_budget(source: Source, size: int) -> float:
+def node_budget(source: Source, size: float) -> float:
     """The nodes of `size` average members of the pool."""
     assert source.nodes is not None
     return float(size * source.nodes.mean())
@@ -119,14 +129,24 @@ def node_budget(source: Source, size: int) -> float:
 class Boosted(FittedMethod):
     needs: frozenset[str] = frozenset({"features", "pool", "trees"})
 
-    def fit(self, job: Job, size: int) -> OwnModel:
+    def sizes_to_fit(self, job: Job) -> Sequence[float]:
+        """A front goes on below one member's nodes, where its rival is a compressed model."""
+        sizes = list(super().sizes_to_fit(job))
+        if self.goal.wants_front and not self.goal.sizes:
+            while node_budget(job.source, sizes[0] / 2) >= _FEWEST_BOOSTED_NODES:
+                sizes.insert(0, sizes[0] / 2)
+        # Beyond the most rounds and leaves, every size would fit the same model.
+        return [next(alike) for _, alike in groupby(sizes, partial(self._settings, job.source))]
+
+    def _settings(self, source: Source, size: float) -> dict[str, Any]:
+        n_classes = 0 if source.classes is None else len(source.classes)
+        nodes = node_budget(source, size) / (n_classes if n_classes > 2 else 1)
+        return _boosting_settings(nodes, len(self.fitting_rows(source))) | self.options
+
+    def fit(self, job: Job, size: float) -> OwnModel:
         source = job.source
-        n_outputs = (
-            len(source.classes) if source.classes is not None and len(source.classes) > 2 else 1
-        )
-        nodes = node_budget(source, size) / n_outputs
-        settings = _boosting_settings(nodes, len(self.fitting_rows(source))) | self.options
-        fitted = self.fit_on_rows(job, size, _BOOSTERS[source.dataset.task](**settings))
+        booster = _BOOSTERS[source.dataset.task](**self._settings(source, size))
+        fitted = self.fit_on_rows(job, size, booster)
         trees = [tree for of_round in fitted.model._predictors for tree in of_round]
         return OwnModel(
             source=source, own=fitted, total_nodes=sum(len(tree.nodes) for tree in trees)
@@ -159,7 +179,7 @@ class OfLargeModel(FittedMethod):
     def fitted_on(self) -> list[str]:
         return ["training", "near_training"]
 
-    def shrink(self, job: Job, seed_size: int, **sizing: Any) -> Fitted:
+    def shrink(self, job: Job, seed_size: float, **sizing: Any) -> Fitted:
         source, rows = job.source, job.source.rows["training"]
         assert isinstance(source, FittedSource)
         model, _, X = source.fitted
@@ -178,20 +198,53 @@ class Auto(OfLargeModel):
     def selects_members(self) -> bool:
         return self.takes_size
 
-    def fit(self, job: Job, size: int) -> OwnModel:
+    def sizes_to_fit(self, job: Job) -> Sequence[float]:
+        return self.sizes_to_try(job, n_steps=6, most=_MOST_REFITTED_MEMBERS)
+
+    def fit(self, job: Job, size: float) -> OwnModel:
         members = min(size, len(job.source.pool("test"))) or None
         return OwnModel(source=job.source, own=self.shrink(job, size, size=members))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Compressed(OfLargeModel):
-    def fit(self, job: Job, size: int) -> OwnModel:
-        # A sum of trees has fewer than twice as many nodes as leaves.
-        is_sized = size and "max_leaves" not in self.options
-        leaves = {"max_leaves": max(1, int(node_budget(job.source, size) // 2))} if is_sized else {}
-        fitted = self.shrink(job, size, **leaves)
+    """On a front, one search gives all the models, and a point's size is its leaves."""
+
+    def sizes_to_fit(self, job: Job) -> Sequence[float]:
+        if not self._gives_front:
+            return super().sizes_to_fit(job)
+        if self.goal.sizes and "max_leaves" not in self.options:
+            return sorted({self._most_leaves(job.source, size) for size in self.goal.sizes})
+        return [small.n_leaves_ for small in self._largest(job).model.front_]
+
+    def fit(self, job: Job, size: float) -> OwnModel:
+        fitted = self._largest(job)
+        if self._gives_front:
+            within = [small for small in fitted.model.front_ if small.n_leaves_ <= size]
+            fitted = fitted._replace(model=within[-1])
         nodes = max(1, len(fitted.model.trees_.feature))
         return OwnModel(source=job.source, own=fitted, total_nodes=nodes)
+
+    @property
+    def _gives_front(self) -> bool:
+        return self.goal.wants_front and self.takes_size
+
+    def _largest(self, job: Job) -> Fitted:
+        if "largest" not in job.made:
+            size = max(self.goal.sizes) if self._gives_front and self.goal.sizes else job.cell.size
+            is_sized = size and "max_leaves" not in self.options
+            leaves = {"max_leaves": self._most_leaves(job.source, size)} if is_sized else {}
+            job.made["largest"] = self.shrink(job, size, **leaves)
+        largest: Fitted = job.made["largest"]
+        return largest
+
+    @staticmethod
+    def _most_leaves(source: Source, size: int) -> int:
+        """Within the estimator's default, as a few full-grown trees' leaves would take minutes."""
+        # A sum of trees has fewer than twice as many nodes as leaves.
+        as_many_nodes = max(1, int(node_budget(source, size) // 2))
+        n_classes = 0 if source.classes is None else len(source.classes)
+        return min(as_many_nodes, default_leaves(n_classes))
 
 
 _BOOSTERS = {

@@ -84,6 +84,7 @@ def notes_for_readers(scopes: list[Scope], methods: dict[str, Method]) -> Json:
         "methods": {
             label: {
                 "role": method.role,
+                "summary": method.summary,
                 "own": not isinstance(method.settings.name, str) or holds_own_code(method.code),
                 "select_on": method.goal.select_on,
                 "selects": method.selects,
