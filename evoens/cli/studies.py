@@ -46,20 +46,22 @@ def _add_compare_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what to compare").add_argument
     add("--size", **count, help="members to keep (default: 10)")
     add("--objectives", **many, help="compare whole fronts, such as error,cost, and not one size")
-    add("--methods", **many, help="names from `evoens list`, or import paths (default: 17 of them)")
+    add("--methods", **many, help="names from `evoens list`, or mine:pruner for one in ./mine.py")
     add("--repeats", **count, help="random splits (default: 10)")
     add("--folds", **count, help="cross-validate within each repeat")
-    add("--runs", **count, help="searches on each pool (default: 1)")
+    add("--runs", **count, help="runs of each method on one pool (default: 1)")
     add("--evaluations", **count, help="of each search (default: 5000; 1000 for patterns)")
     add("--pool-size", **count, help="trees in the shared forest (default: 100)")
-    add("--select-on", choices=_SELECTION_ROWS, help="rows that pruners select on")
+    add("--select-on", choices=_SELECTION_ROWS, help="rows to select on (default: validation)")
     add(
-        "--loss", metavar="NAME", help="what all methods optimise (default: the metric, if free to)"
+        "--loss",
+        metavar="NAME",
+        help="what all methods optimise (default: the metric; classical pruners keep their own)",
     )
     add(
         "--metric",
         metavar="NAME",
-        help="what ranks them, such as roc_auc or quantile@0.9 (default: brier or squared)",
+        help="what ranks them, such as roc_auc (default: brier, squared or test_utility)",
     )
     add("--control", metavar="METHOD", help="test the others against this one")
     add("--seed", type=int, metavar="N", help="of every random choice (default: 0)")
@@ -143,9 +145,7 @@ def _run(arguments: argparse.Namespace) -> int:
         not arguments.quiet,
         accept_edits=arguments.accept_edits,
     )
-    print(
-        tally.summary, f"\nResults: {out / 'results.csv'}\nReport:  {out / 'report.html'}", sep="\n"
-    )
+    print(f"{tally.summary}\nResults: {out / 'results.csv'}\nReport:  {out / 'report.html'}")
     if tally.failed:
         print(
             f"evoens: {tally.failed:,} of {tally.failed + tally.finished:,} cells failed, and the "
@@ -160,7 +160,7 @@ def _report(arguments: argparse.Namespace) -> int:
     from evoens.studies import load_results
 
     path = write_report(arguments.out)
-    print(summarise(load_results(arguments.out)), f"\nReport: {path}", sep="\n")
+    print(f"{summarise(load_results(arguments.out))}\nReport: {path}")
     return 0
 
 

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
 from evoens._types import Array
+from evoens.plots.words import in_words
 
 LONGEST_LABEL = 44
 WIDE_RANGE = 30  # the ratio of largest to smallest from which an axis is logarithmic
@@ -30,11 +32,15 @@ def plain(name: object) -> str:
     return shortened(name).replace("$", r"\$")
 
 
-def shortened(name: object) -> str:
+def axis_label(name: str, table: pd.DataFrame | None = None) -> str:
+    return plain(in_words(name, table))
+
+
+def shortened(name: object, longest: int = LONGEST_LABEL) -> str:
     """A user's text as one short line."""
     text = "".join(character if character.isprintable() else " " for character in str(name))
-    if len(text) > LONGEST_LABEL:
-        text = f"{text[: LONGEST_LABEL // 2]}…{text[1 - LONGEST_LABEL // 2 :]}"
+    if len(text) > longest:
+        text = f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
     return text
 
 
@@ -66,7 +72,7 @@ def draw_front(ax: Axes, values: Array, names: Sequence[str], **options: Any) ->
     """The first objective upwards, against the second."""
     y, x = values[np.argsort(values[:, 1])].T
     ax.plot(x, y, **{"marker": ".", "linewidth": 1, **options})
-    ax.set(xlabel=plain(names[1]), ylabel=plain(names[0]))
+    ax.set(xlabel=axis_label(names[1]), ylabel=axis_label(names[0]))
 
 
 def draw_progress(
@@ -90,5 +96,5 @@ def draw_progress(
     (line,) = ax.plot(spent, median, drawstyle="default" if band else "steps-post", **options)
     if band and len(runs) > 1:
         ax.fill_between(spent, lower, upper, color=line.get_color(), **BAND)
-    ax.set(xlabel="evaluations", ylabel=plain(name))
+    ax.set(xlabel="evaluations", ylabel=axis_label(name))
     choose_scale(ax, ax.dataLim.intervalx, logarithmic_from=5)

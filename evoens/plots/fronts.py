@@ -11,7 +11,16 @@ from matplotlib.collections import LineCollection
 from evoens._checks import check_name
 from evoens._types import Array
 from evoens.fronts import attainment_surface
-from evoens.plots.drawing import BAND, BESIDE, axes, choose_scale, draw_progress, legend, plain
+from evoens.plots.drawing import (
+    BAND,
+    BESIDE,
+    axes,
+    axis_label,
+    choose_scale,
+    draw_progress,
+    legend,
+    plain,
+)
 from evoens.plots.runs import Fronts, Results, split_runs, table_of_history
 from evoens.plots.tables import Methods, require_one, without_notes
 from evoens.problems import Problem
@@ -30,6 +39,10 @@ def plot_attainment(
     A band spans what a quarter and what three quarters of a search's runs reach. A study's
     baselines are dashed, and a method that gives one point is a marker at its median. Fronts of
     more than two objectives get markers at the surface's corners, and no line.
+
+    Each repeat, fold and run of a study counts as a run, unless it found no feasible point. A
+    method has one colour in every plot of its study, and your own are drawn thicker. A surface on
+    test rows shows where points lie, not whether they could have been picked beforehand.
 
     Parameters
     ----------
@@ -120,7 +133,7 @@ def plot_selection_and_test(
             ax.plot(test_x, test_y, label=label, **style)
     ax.plot([], [], "o", color="0.4", markerfacecolor="white", label="on selection rows")
     ax.plot([], [], "o", color="0.4", label="on test rows")
-    ax.set(xlabel=plain(columns[1]), ylabel=plain(columns[0]))
+    ax.set(xlabel=axis_label(columns[1], found.table), ylabel=axis_label(columns[0], found.table))
     legend(ax)
     return ax
 

@@ -13,6 +13,7 @@ from evoens.fronts import indicators, score_front
 from evoens.fronts.points import ObjectiveSpace
 from evoens.measures.objectives import check_objectives
 from evoens.plots.tables import Methods, direction_in, require_one, without_notes
+from evoens.plots.words import in_words
 from evoens.problems import Problem
 from evoens.strategies import Result
 
@@ -69,10 +70,9 @@ class Fronts:
 
     def axis_label(self, index: int, columns: list[str]) -> str:
         name = self.objectives[index]
-        if columns[index] == name:
-            return name
+        words = in_words(name, self.table)
         depends_on_rows = not self.table[name].equals(self.table[columns[index]])
-        return f"{name} on test rows" if depends_on_rows else name
+        return f"{words} on test rows" if depends_on_rows else words
 
 
 def split_runs(table: pd.DataFrame, columns: list[str], also: Sequence[str] = ()) -> list[Array]:

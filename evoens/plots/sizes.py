@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from evoens._checks import check_name
-from evoens.plots.drawing import BAND, axes, choose_scale, legend, plain
+from evoens.plots.drawing import BAND, axes, axis_label, choose_scale, legend
 from evoens.plots.tables import Methods, choose_metric, require_one, without_notes
 
 TERMS: dict[str, dict[str, Any]] = {
@@ -69,7 +69,7 @@ def plot_sizes(
             style = methods.points(label) | methods.line(label)
             ax.plot(x, y, label=label, markersize=4, **style)
             ax.fill_between(x, *ends, color=colour, **BAND)
-    ax.set(xlabel=plain(against), ylabel=plain(metric))
+    ax.set(xlabel=axis_label(against, cells), ylabel=axis_label(metric))
     legend(ax)
     return ax
 
@@ -108,7 +108,7 @@ def plot_trade_off(trade_off: Any, *, ax: Axes | None = None) -> Axes:
         label = getattr(trade_off, "whole_label", "large model")
         ax.axhline(trade_off.whole, color="0.4", linestyle="--", label=label)
     choose_scale(ax, sizes)
-    ax.set(xlabel=plain(trade_off.against), ylabel=plain(trade_off.loss))
+    ax.set(xlabel=axis_label(trade_off.against), ylabel=axis_label(trade_off.loss))
     legend(ax)
     return ax
 
@@ -134,6 +134,6 @@ def plot_bias_variance(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     for column, style in TERMS.items():
         ax.plot(table["size"], table[column], marker=".", **style)
     choose_scale(ax, table["size"])
-    ax.set(xlabel="members", ylabel=plain(table.attrs.get("loss", "loss")))
+    ax.set(xlabel="members", ylabel=axis_label(table.attrs.get("loss", "loss")))
     legend(ax)
     return ax

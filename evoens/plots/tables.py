@@ -11,10 +11,10 @@ from evoens._checks import check_name
 from evoens.measures import direction_of
 
 CELL = ["dataset", "pool", "repeat", "fold", "method", "size", "run"]
-COLOURS = [
-    *TABLEAU_COLORS.values(),
-    *("#1b2a6b", "#e7ba52", "#00897b", "#111111", "#c2007f"),
-    *("#8ec1ef", "#7b1020", "#8fd744", "#ff9896", "#c5b0d5"),
+COLOURS = [  # the pale ones come last, so that few studies need them
+    *list(TABLEAU_COLORS.values())[:7],
+    *("#00897b", "#111111", "#17becf", "#1b2a6b", "#b8860b", "#c2007f", "#7b1020"),
+    *("#bcbd22", "#7f7f7f", "#8ec1ef", "#8fd744", "#ff9896", "#c5b0d5"),
 ]
 MARKERS = "osD^vPX"  # seven against twenty colours: 140 methods before a pair repeats
 LINE_OF_ROLE = {"strategy": "-", "baseline": "--", "yardstick": ":"}

@@ -8,8 +8,9 @@ import pandas as pd
 
 from evoens._types import Array
 from evoens.plots import plot_sizes
-from evoens.plots.drawing import draw_front, draw_progress, plain
+from evoens.plots.drawing import axis_label, draw_front, draw_progress, plain
 from evoens.plots.tables import Methods
+from evoens.plots.words import in_words
 from evoens.reports.findings import Setting
 from evoens.reports.pictures import Picture, legend_beside, new_figure, render
 from evoens.reports.rank_diagram import draw_ranks
@@ -44,7 +45,7 @@ def boxes(setting: Setting, index: int) -> Picture | None:
         box.set(facecolor=setting.methods.colour(label), alpha=0.75, linewidth=0.6)
     ax.invert_yaxis()
     ax.grid(axis="x", color="0.92")
-    ax.set(xlabel=plain(setting.metric), axisbelow=True)
+    ax.set(xlabel=axis_label(setting.metric), axisbelow=True)
     caption = (
         f"The spread of {setting.metric} over {setting.units} at {setting.title}, best first. The "
         "tests are paired, so boxes that overlap may still differ."
@@ -79,14 +80,7 @@ def sizes(cells: pd.DataFrame, setting: Setting, where: str, index: int) -> Pict
     against = setting.size_column
     if against == setting.metric or cells[against].nunique() < 2:
         return None
-    # A yardstick without a size, such as the class shares, lies far off and squeezes the rest.
-    methods, with_size = setting.methods, set(cells["method"][cells[against].notna()])
-    labels = [
-        label
-        for label in cells["method"].unique()
-        if label in with_size or methods.role(label) != "yardstick"
-    ]
-    ranked = [label for label in dict.fromkeys([*setting.scores, *labels]) if label in labels]
+    ranked, methods = setting.best_first(with_sizes(cells, setting)), setting.methods
     shown = methods.at_most(MAX_METHODS, ranked)
     figure = new_figure()
     ax = figure.add_subplot()
@@ -94,6 +88,12 @@ def sizes(cells: pd.DataFrame, setting: Setting, where: str, index: int) -> Pict
     legend_beside(figure, ax)
     caption = f"Score against size on {where}: medians of {setting.metric}, with quartiles."
     return render(figure, f"sizes-{index}", caption + left_out(shown, len(ranked)))
+
+
+def with_sizes(cells: pd.DataFrame, setting: Setting) -> pd.DataFrame:
+    """Less a yardstick of no size, such as the class shares: far off, it squeezes the rest."""
+    is_yardstick = cells["method"].map(setting.methods.role) == "yardstick"
+    return cells[cells[setting.size_column].notna() | ~is_yardstick]
 
 
 def front(searches: pd.DataFrame, methods: Methods, where: str) -> Picture | None:
@@ -134,9 +134,11 @@ def front(searches: pd.DataFrame, methods: Methods, where: str) -> Picture | Non
     for label in methods.at_most(MAX_METHODS, marks):
         point = marks[label]["ambiguity"], marks[label]["error"]
         ax.plot(*point, label=label, fillstyle="none", mew=1.4, **methods.points(label))
-    ax.set(xlabel=plain(names[1]), ylabel=plain(names[0]))
+    loss = next(iter(drawn.values())).get("loss") if drawn else (terms[0] or [None])[0]
+    upwards, across = (in_words(loss or name if name == "error" else name) for name in names)
+    ax.set(xlabel=plain(across), ylabel=plain(upwards))
     legend_beside(figure, ax)
-    caption = f"On the selection rows of the first split of {where}: {names[0]} against {names[1]}."
+    caption = f"On the selection rows of the first split of {where}: {upwards} against {across}."
     if marks:
         caption += " Marks are the pruners' choices, which need not be of the front's size."
     return render(figure, "front-1", caption)
@@ -175,7 +177,8 @@ def convergence(searches: pd.DataFrame, methods: Methods, where: str) -> Picture
         panels[-1].plot([], [], label=label, **methods.line(label))
         for ax, name in zip(panels, names, strict=True):
             if label in runs[name]:
-                draw_progress(ax, runs[name][label], name, **methods.line(label))
+                words = "each method's own loss" if name == "error" else name
+                draw_progress(ax, runs[name][label], words, **methods.line(label))
     legend_beside(figure, panels[-1])
     caption = (
         f"The searches' progress on {where}: medians of up to {MAX_RUNS} runs, each on the rows "

@@ -12,12 +12,13 @@ from evoens.fronts.comparison import INDICATORS
 from evoens.plots.tables import Methods
 from evoens.reports.conditions import head_starts
 from evoens.reports.pairing import SPLIT, Paired, Question, complete_splits, settings
-from evoens.reports.significance import CorrectedTTest
+from evoens.reports.significance import CorrectedTTest, PairedTest
 from evoens.reports.statistics import best_first, rank
 from evoens.reports.wording import counted, listed
 from evoens.store.front_indicators import BY_METHODS
 
 MAX_SETTINGS = 60
+WHOLE_POOL = "full"
 
 
 @dataclass(frozen=True)
@@ -103,9 +104,29 @@ class Setting:
     def with_role(self, role: str) -> list[str]:
         return [label for label in self.scores if self.methods.role(label) == role]
 
+    @property
+    def whole_pool(self) -> str | None:
+        """The label of the method that stands for the large model, if it is ranked."""
+        entries = self.study.get("methods", [])
+        labels = [entry["label"] for entry in entries if entry.get("name") == WHOLE_POOL]
+        return next((label for label in (*labels, WHOLE_POOL) if label in self.scores), None)
+
+    def best_first(self, table: pd.DataFrame) -> list[str]:
+        """The methods of a table, with any that are not ranked here last."""
+        present = list(table["method"].unique())
+        return [label for label in dict.fromkeys([*self.scores, *present]) if label in present]
+
+    def leading(self, table: pd.DataFrame, most_of_role: dict[str, int]) -> list[str]:
+        """The best few methods of each role that are in the table, and all the user's own."""
+        ranked, methods = self.best_first(table), self.methods
+        shown = [label for label in ranked if methods.is_own(label)]
+        for role, most in most_of_role.items():
+            shown += [m for m in ranked if methods.role(m) == role and m not in shown][:most]
+        return shown
+
 
 def compare(results: pd.DataFrame) -> tuple[list[Setting], list[str]]:
-    """The first settings that have any scores, and the caveats of the whole study."""
+    """The first settings that have any scores, and what is amiss with the whole study."""
     question, methods = Question.of(results), Methods.of(results)
     study = results.attrs.get("study", {})
     groups = list(islice(settings(results, question.metric), MAX_SETTINGS + 1))
@@ -117,11 +138,7 @@ def compare(results: pd.DataFrame) -> tuple[list[Setting], list[str]]:
             ranking, title = rank(paired, question.control), _title(keys, several_pools)
             found.append(Setting(title, keys, rows, question, paired, ranking, methods, study))
     caveats = [*_missing_scores(results, found), *_limits_of_tests(found)]
-    caveats += [
-        *_limits_of_scales(results),
-        *_overspent(results),
-        *filter(None, [head_starts(results.attrs)]),
-    ]
+    caveats += [*_limits_of_scales(results), *_overspent(results)]
     selected_on = {notes.get("select_on") for notes in methods.notes.values()} - {None}
     if study.get("objectives") and len(selected_on) > 1:
         caveats.append(
@@ -184,23 +201,33 @@ def _limits_of_tests(found: list[Setting]) -> Iterator[str]:
             else "Repeats on the same test rows count as one observation. For more evidence, use "
             "new splits, folds or further data sets."
         )
-    if any("run" in setting.rows and setting.rows["run"].any() for setting in found):
-        yield "Runs on one split share its rows and its pool, so their mean counts as one score."
-    on_splits = [
-        setting.paired.test
-        for setting in found
-        if not setting.over_datasets and len(setting.paired.observed) > 1
-    ]
-    if any(isinstance(test, CorrectedTTest) for test in on_splits):
-        yield (
-            "Repeated splits of one data set share rows and are not independent. The tests and "
-            "intervals allow for that, but say nothing about other data."
-        )
-    elif on_splits:
+    tests = _tests_on_splits(found)
+    if tests and not any(isinstance(test, CorrectedTTest) for test in tests):
         yield (
             "The repeats share their rows and are not independent, so the p-values are optimistic "
             "and say nothing about other rows."
         )
+
+
+def small_print(results: pd.DataFrame, found: list[Setting]) -> Iterator[str]:
+    """What limits even a sound study. The page has room for it, and the terminal has not."""
+    if any("run" in setting.rows and setting.rows["run"].any() for setting in found):
+        yield "Runs on one split share its rows and its pool, so their mean counts as one score."
+    if any(isinstance(test, CorrectedTTest) for test in _tests_on_splits(found)):
+        yield (
+            "Repeated splits of one data set share rows and are not independent. The tests and "
+            "intervals allow for that, but say nothing about other data."
+        )
+    if unequal := head_starts(results.attrs):
+        yield unequal
+
+
+def _tests_on_splits(found: list[Setting]) -> list[PairedTest]:
+    return [
+        setting.paired.test
+        for setting in found
+        if not setting.over_datasets and len(setting.paired.observed) > 1
+    ]
 
 
 def _overspent(results: pd.DataFrame) -> Iterator[str]:

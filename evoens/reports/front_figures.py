@@ -17,7 +17,7 @@ MAX_LEVELS = 3  # baselines beside the searches' progress
 
 
 def attainment(fronts: pd.DataFrame, setting: Setting, where: str, index: int) -> Picture:
-    shown = _leading(fronts, setting, MAX_OF_ROLE)
+    shown = setting.leading(fronts, MAX_OF_ROLE)
     if len(fronts.attrs["objectives"]) == 2:
         caption = (
             f"Attainment surfaces on the test rows of {where}: what half of a method's runs match "
@@ -34,7 +34,7 @@ def attainment(fronts: pd.DataFrame, setting: Setting, where: str, index: int) -
 
 
 def selection_and_test(fronts: pd.DataFrame, setting: Setting, where: str) -> Picture | None:
-    if not (shown := _leading(fronts, setting, MAX_OF_ROLE_AS_POINTS)):
+    if not (shown := setting.leading(fronts, MAX_OF_ROLE_AS_POINTS)):
         return None
     caption = (
         f"The first run's fronts on {where}, as they were selected (hollow) and as the same models "
@@ -44,7 +44,7 @@ def selection_and_test(fronts: pd.DataFrame, setting: Setting, where: str) -> Pi
 
 
 def parallel(fronts: pd.DataFrame, setting: Setting, where: str, index: int) -> Picture | None:
-    shown = _leading(fronts, setting, MAX_OF_ROLE_AS_POINTS)
+    shown = setting.leading(fronts, MAX_OF_ROLE_AS_POINTS)
     if len(fronts.attrs["objectives"]) < 3 or not shown:
         return None
     caption = (
@@ -57,12 +57,12 @@ def parallel(fronts: pd.DataFrame, setting: Setting, where: str, index: int) -> 
 def progress(
     history: pd.DataFrame, cells: pd.DataFrame, setting: Setting, where: str
 ) -> Picture | None:
-    if not (shown := _leading(history, setting, {"strategy": MAX_SEARCHES})):
+    if not (shown := setting.leading(history, {"strategy": MAX_SEARCHES})):
         return None
     figure = new_figure(3.2)
     left, right = figure.subplots(1, 2)
     steps = history[history["method"].isin(shown)]
-    baselines = [m for m in _leading(cells, setting, {"baseline": MAX_LEVELS}) if m not in shown]
+    baselines = [m for m in setting.leading(cells, {"baseline": MAX_LEVELS}) if m not in shown]
     for ax, indicator in ((left, "hypervolume"), (right, "test_utility")):
         if steps[indicator].notna().any():
             plots.plot_hypervolume(steps, indicator, ax=ax).get_legend().remove()  # type: ignore[union-attr]
@@ -76,16 +76,6 @@ def progress(
         "Level lines are the medians of the best baselines."
     )
     return render(figure, "hypervolume-1", caption + left_out(shown, history["method"].nunique()))
-
-
-def _leading(table: pd.DataFrame, setting: Setting, most_of_role: dict[str, int]) -> list[str]:
-    """The best few methods of each role that are in the table, and all the user's own."""
-    present, methods = list(table["method"].unique()), setting.methods
-    ranked = [label for label in dict.fromkeys([*setting.scores, *present]) if label in present]
-    shown = [label for label in ranked if methods.is_own(label)]
-    for role, most in most_of_role.items():
-        shown += [m for m in ranked if methods.role(m) == role and m not in shown][:most]
-    return shown
 
 
 def _draw(

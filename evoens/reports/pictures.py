@@ -24,6 +24,7 @@ class Picture(NamedTuple):
     caption: str
     svg: bytes
     pdf: bytes
+    narrow_svg: bytes | None = None  # for a phone's screen
 
 
 @contextmanager
@@ -59,9 +60,14 @@ def legend_beside(figure: Figure, ax: Axes) -> None:
 
 
 def render(figure: Figure, name: str, caption: str) -> Picture:
-    svg, pdf = io.BytesIO(), io.BytesIO()
-    # Left to savefig, the layout would cost a further draw for each format.
+    svg, pdf = to_svg(figure), io.BytesIO()
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Picture(name, caption, svg, pdf.getvalue())
+
+
+def to_svg(figure: Figure) -> bytes:
+    """Also lays the figure out. Left to savefig, that would cost a further draw for each format."""
+    svg = io.BytesIO()
     ConstrainedLayoutEngine().execute(figure)
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Picture(name, caption, svg.getvalue(), pdf.getvalue())
+    return svg.getvalue()

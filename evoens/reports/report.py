@@ -12,9 +12,10 @@ import pandas as pd
 
 from evoens._files import write_files
 from evoens.plots.tables import without_notes
-from evoens.reports import figures, front_figures, headline, tables
+from evoens.reports import figures, front_figures, opening, tables, verdicts
+from evoens.reports.advice import advise
 from evoens.reports.conditions import conditions
-from evoens.reports.findings import Setting, compare
+from evoens.reports.findings import Setting, compare, small_print
 from evoens.reports.formats import Grid, to_csv
 from evoens.reports.pictures import Picture, report_style
 from evoens.store.tables import load_fronts, load_history, load_results
@@ -25,7 +26,7 @@ SETTINGS_BY_DATASET = 6
 MAX_SEARCHES = 3000  # cells whose details or fronts are read at once
 OURS = re.compile(
     r"(ranking|effects|indicators|overview|datasets|hypervolume)-\d+\.tex"
-    r"|(boxes|critical-difference|sizes|front|convergence"
+    r"|(trade-off|boxes|critical-difference|sizes|front|convergence"
     r"|attainment|parallel|selection-and-test|hypervolume)-\d+\.pdf"
 )
 
@@ -45,22 +46,42 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
     Returns
     -------
     Path
-        The page.
+        The page. It opens with test score against cost on the first data set, and with what to
+        use, what that saves and how sure it is. The tables follow: ``ranking``, ``effects``,
+        ``datasets``, ``indicators`` and ``overview``, where they apply.
+
+    Notes
+    -----
+    The page ranks the first 60 settings of pool and size, gives tables by data set for 6 and box
+    plots for 2. It draws the first 4 data sets, and fronts from about 3,000 cells of each. A figure
+    shows at most 40 methods, and one of fronts the best few of each kind; your own are never left
+    out. The critical-difference diagram is left out if it could show no difference.
     """
     folder = Path(directory)
     results = load_results(folder)
     found, caveats = compare(results)
+    advice = advise(found)
+    _, advised, method = advice
     overview = [tables.overview(found)] if len(found) > 1 else []
     with report_style():
         sections = [_section(setting, index) for index, setting in enumerate(found, 1)]
         topics = _topics(folder, results, found) if found else {}
-    parts = [*overview, *(part for group in (*sections, *topics.values()) for part in group)]
+        picture = _opening(folder, results, advised, method) if advised and method else None
+    if picture is None and topics:  # such as for fronts with no cost
+        picture = next(iter(topics.values())).pop(0)
+    groups = ([picture] if picture else [], overview, *sections, *topics.values())
+    parts = [part for group in groups for part in group]
     page = _page(
-        findings=headline.findings(found),
+        picture=picture,
+        advice=advice.sentences,
+        method=method,
+        what_it_is=results.attrs["methods"].get(method, {}).get("summary"),
+        findings=verdicts.findings(found) if advised else [],
+        small_print=list(small_print(results, found)),
         caveats=caveats,
         overview=overview,
         sections=[
-            (setting.title, headline.verdict(setting), section)
+            (setting.title, verdicts.verdict(setting), section)
             for setting, section in zip(found, sections, strict=True)
         ],
         topics=topics,
@@ -77,6 +98,17 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
     files[folder / "report.html"] = page.encode()
     _replace_files(folder, files)
     return folder / "report.html"
+
+
+def _opening(folder: Path, results: pd.DataFrame, setting: Setting, method: str) -> Part | None:
+    if not (datasets := _scored_datasets(setting)):
+        return None
+    dataset = datasets[0]
+    if not setting.study.get("objectives"):
+        cells = results[(results["pool"] == setting.keys["pool"]) & (results["dataset"] == dataset)]
+        return opening.of_sizes(cells, setting, method, dataset)
+    points = _points(folder, _cells_on(dataset, setting))
+    return None if points.empty else opening.of_fronts(points, setting, method, dataset)
 
 
 def _section(setting: Setting, index: int) -> list[Part]:
@@ -121,18 +153,9 @@ def _scored_datasets(setting: Setting) -> list[str]:
 def _fronts(folder: Path, shown: list[tuple[Setting, str]]) -> list[Part | None]:
     parts: list[Part | None] = []
     for index, (setting, dataset) in enumerate(shown, 1):
-        rows = setting.rows[setting.rows["dataset"] == dataset]
-        cells = {
-            "dataset": dataset,
-            "pool": setting.keys["pool"],
-            "method": list(rows["method"].unique()),
-            "repeat": _first_repeats(rows),
-        }
-        fronts = load_fronts(folder, weights=False, **cells)
-        if fronts.empty:
+        rows, cells = setting.rows[setting.rows["dataset"] == dataset], _cells_on(dataset, setting)
+        if (fronts := _points(folder, cells)).empty:
             continue
-        # A study that is ranked by a plain score can have fronts of several losses in one setting.
-        fronts = fronts[fronts["basis"] == fronts["basis"].iloc[0]]
         where = f"{dataset} ({fronts['basis'].iloc[0]})"
         parts.append(front_figures.parallel(fronts, setting, where, index))
         parts.append(front_figures.attainment(fronts, setting, where, index))
@@ -142,6 +165,23 @@ def _fronts(folder: Path, shown: list[tuple[Setting, str]]) -> list[Part | None]
             history = history[history["basis"] == fronts["basis"].iloc[0]]
             parts.append(front_figures.progress(history, rows, setting, where))
     return parts
+
+
+def _cells_on(dataset: str, setting: Setting) -> dict[str, Any]:
+    """The filters for a setting's cells on one data set, or for as many as are drawn."""
+    rows = setting.rows[setting.rows["dataset"] == dataset]
+    return {
+        "dataset": dataset,
+        "pool": setting.keys["pool"],
+        "method": list(rows["method"].unique()),
+        "repeat": _first_repeats(rows),
+    }
+
+
+def _points(folder: Path, cells: dict[str, Any]) -> pd.DataFrame:
+    points = load_fronts(folder, weights=False, **cells)
+    # A study that is ranked by a plain score can have fronts of several losses in one setting.
+    return points[points["basis"].isin(points["basis"][:1])]
 
 
 def _searches(folder: Path, setting: Setting) -> list[Part | None]:

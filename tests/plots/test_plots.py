@@ -123,7 +123,7 @@ def test_a_trade_off_can_have_a_band_and_no_large_model(ax):
     front = SimpleNamespace(table=table, against="leaves", whole=None, loss="roc_auc")
     plots.plot_trade_off(front, ax=ax)
     assert (len(ax.lines), len(ax.collections)) == (1, 1)
-    assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_xscale()) == ("leaves", "roc_auc", "log")
+    assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_xscale()) == ("leaves", "ROC AUC", "log")
 
 
 def test_sizes_are_medians_with_a_line_for_a_method_of_several(ax):

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from studykit import make_data, run_clean
+from studykit import make_data, run_clean, summary_of
 
 from evoens.datasets import Dataset
-from evoens.reports import dataset_table, paired_scores, pairwise_tests, rank_methods, summarise
+from evoens.reports import dataset_table, paired_scores, pairwise_tests, rank_methods
 
 RNG = np.random.default_rng(0)
 PREDICTIONS, Y = RNG.uniform(0.3, 0.7, (8, 120)), RNG.integers(2, size=120)
@@ -42,7 +42,7 @@ def test_the_same_test_rows_are_one_observation(keys):
     assert (pairwise_tests(results) == 1).all(axis=None)
     means = results.groupby("method")["brier"].mean()
     assert paired_scores(results).iloc[0].to_dict() == pytest.approx(means.to_dict())
-    summary = summarise(results)
+    summary = summary_of(results)
     assert "significantly" not in summary
     assert "count as one" in summary
 

@@ -1,99 +1,28 @@
 import base64
 import csv
 import html
-import json
 import re
 import shutil
 import subprocess
-from itertools import product
 from xml.etree import ElementTree
 
 import matplotlib
-import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from scipy import stats
+from reportkit import make_store, page_of
+from studykit import summary_of
 
 from evoens.reports import (
     figures,
     findings,
     plot_critical_difference,
     report,
-    summarise,
     write_report,
 )
 from evoens.reports.formats import Grid
 from evoens.reports.pictures import report_style
-from evoens.store import database as store
-from evoens.store.database import Cell, Group, Record
 from evoens.store.tables import load_results
-
-CLASSIFICATION = ("brier", "accuracy", "cross_entropy")
-
-
-def search_details(rng):
-    error = np.sort(rng.random(6))
-    return {
-        "objectives": ["error", "ambiguity"],
-        "directions": ["min", "max"],
-        "front": np.column_stack([error, np.sqrt(error)]).tolist(),
-        "history": [[10 * 2**i, [error[-1 - i], error[i]]] for i in range(6)],
-        "shared_pool": True,
-    }
-
-
-def make_store(
-    folder,
-    methods=("a", "b", "c"),
-    repeats=10,
-    datasets=("d",),
-    sizes=(10,),
-    scores=CLASSIFICATION,
-    fails=lambda method, repeat: False,
-    searching=(),
-    still_to_run=0,
-    noise=0.002,
-    **settings,
-):
-    """A store in which each method scores 0.01 worse than the one before."""
-    rng = np.random.default_rng(0)
-    cells = list(product(datasets, range(repeats), enumerate(methods), sizes))
-    study = {
-        "datasets": [{"label": name, "description": f"{name}: 100 rows"} for name in datasets],
-        "pools": [{"label": "forest"}],
-        "methods": [
-            {"label": m} | ({"evaluations": 500} if m in searching else {}) for m in methods
-        ],
-        **{"seed": 0, "repeats": repeats, "folds": None, "select_on": "validation"},
-        "loss": "brier",
-        **{"metric": scores[0], "higher_is_better": False},
-        **settings,
-    }
-    with store.writing(folder) as writer:
-        roles = {
-            m: {"role": "strategy" if m in searching else "baseline", "own": True} for m in methods
-        } | {m: {"role": "yardstick", "own": False} for m in ("full", "fresh", "prior")}
-        expected = len(cells) + still_to_run
-        writer.begin(study=study, methods=roles, scores=scores, expected_cells=expected)
-        for dataset, repeat, (place, method), size in cells:
-            score = 0.2 + 0.01 * place + rng.normal(0, noise)
-            details = {}
-            if searching:
-                details = search_details(rng) if method in searching else {}
-                details["position"] = {"error": score, "ambiguity": rng.random() / 3}
-            values = json.dumps(dict.fromkeys(scores, score))
-            record = Record(
-                size or 3, 9 + place, 500, 0.1, None, values, json.dumps(details), '{"x": "1"}'
-            )
-            if fails(method, repeat):
-                record = Record(error=f"=ValueError: <b>{method}</b> broke")
-            writer.add(Group(dataset, "forest", repeat, 0), Cell(method, size), record)
-    return folder
-
-
-def page_of(folder):
-    return write_report(folder).read_text(encoding="utf-8")
 
 
 @pytest.fixture
@@ -102,17 +31,18 @@ def no_figures(monkeypatch):
     monkeypatch.setattr(report, "DRAWN_DATASETS", 0)
 
 
-def test_a_report_opens_with_the_finding_and_needs_no_other_file(tmp_path):
+def test_a_report_opens_with_the_picture_and_the_advice_and_needs_no_other_file(tmp_path):
     before = dict(matplotlib.rcParams)
     page = page_of(make_store(tmp_path, searching=["b", "c"]))
-    opening = r"<body>\s*<h1>'a' ranks first by brier .* ahead of every other method"
-    assert re.search(opening, html.unescape(page))
+    order = ["trade-off plot", "Use 'a'", "what it saves", "That is fairly sure", "<table>"]
+    places = [html.unescape(page).index(text) for text in order]
+    assert places == sorted(places)
     assert "not independent" in page
     assert "c 500." in page
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 5
+    assert re.findall(r'(?:src|srcset|href)="(.{5})', page) == ["data:"] * 7
     assert {path.name for path in tmp_path.glob("*/*")} == {
         *("ranking-1.tex", "hypervolume-1.tex", "boxes-1.pdf", "critical-difference-1.pdf"),
-        *("front-1.pdf", "convergence-1.pdf", "effects-1.tex", "sizes-1.pdf"),
+        *("front-1.pdf", "convergence-1.pdf", "effects-1.tex", "sizes-1.pdf", "trade-off-1.pdf"),
     }
     with (tmp_path / "results.csv").open() as file:
         written = [float(row["brier"]) for row in csv.DictReader(file)]
@@ -127,7 +57,7 @@ def test_users_text_stays_text_everywhere(tmp_path):
     assert not re.search("<script|<i>", page)
     assert all(name in html.unescape(page) for name in names)
     pictures = re.findall(r"base64,([^\"]+)", page)
-    assert len(pictures) == 5
+    assert len(pictures) == 7
     for picture in pictures:
         text = "".join(ElementTree.fromstring(base64.b64decode(picture)).itertext())
         assert all(name in text for name in names[:3])
@@ -141,14 +71,14 @@ def test_users_text_stays_text_everywhere(tmp_path):
 
 ODD_STUDIES = {
     "one repeat": ({"repeats": 1}, "takes at least 7, and there is 1"),
-    "one method": ({"methods": ["a"]}, "'a' is the only method ranked"),
+    "one method": ({"methods": ["a"]}, "'a' is the only way to a small model"),
     "no cells": ({"repeats": 0, "still_to_run": 5}, "0 of 5 cells have run"),
     "all failed": ({"fails": lambda method, repeat: True}, "30 of 30 cells failed"),
     "one method failed": ({"fails": lambda method, _: method == "a"}, "lack of scores: 'a'."),
     "one cell failed": ({"fails": lambda *cell: cell == ("b", 2)}, "over 9 repeats"),
     "unfinished": ({"still_to_run": 10}, "30 of 40 cells have run"),
-    "regression": ({"scores": ("squared", "absolute")}, "'a' ranks first by squared"),
-    "no size": ({"sizes": [0]}, "'a' ranks first"),
+    "regression": ({"scores": ("squared", "absolute")}, "it ranks first by squared error"),
+    "no size": ({"sizes": [0]}, "Use 'a'"),
     "several sizes": ({"sizes": [1, 2, 3, 4]}, "in 4 of 4 settings"),
     "several data sets": ({"datasets": "uvw"}, "Too few data sets"),
 }
@@ -160,30 +90,7 @@ def test_the_page_and_the_summary_say_what_is_odd_about_a_study(tmp_path, monkey
     monkeypatch.setattr(report, "DRAWN_DATASETS", report.DRAWN_SETTINGS)
     options, phrase = ODD_STUDIES[case]
     assert phrase in html.unescape(page_of(make_store(tmp_path, **options)))
-    assert phrase in summarise(load_results(tmp_path))
-
-
-def test_the_finding_names_the_best_method_within_the_size(tmp_path):
-    results = load_results(make_store(tmp_path))
-    results.loc[results["method"] == "a", "members"] = 100
-    assert "With at most 10 members, 'b' leads." in summarise(results)
-
-
-def test_the_headline_says_how_much_smaller_and_how_much_worse(tmp_path):
-    methods = ["full", "boosted", "big", "small"]
-    results = load_results(make_store(tmp_path, methods, split={"test": 0.25}))
-    results.attrs["methods"] = {name: {"role": "yardstick"} for name in methods[:2]}
-    results["nodes"] = results["method"].map({"full": 900, "boosted": 70, "big": 950, "small": 75})
-    brier = results.pivot(index="repeat", columns="method", values="brier")
-    excess = 100 * (brier["small"] - brier["full"]) / brier["full"].mean()
-    margin = stats.t.isf(0.025, 9) * np.sqrt((1 / 10 + 1 / 3) * excess.var())
-    headline, _, yardstick, *_ = summarise(results).splitlines()
-    assert headline == (
-        "'small' gives a model 12 times smaller than the whole ensemble (75 nodes against 900), "
-        f"and {excess.mean():.0f}% worse in Brier score "
-        f"(95% interval: {excess.mean() - margin:.0f}% to {excess.mean() + margin:.0f}% worse)."
-    )
-    assert yardstick.startswith("Beside the yardstick 'boosted' (70 nodes), it is 9.")
+    assert phrase in summary_of(load_results(tmp_path))
 
 
 def test_the_studys_control_is_the_reports(tmp_path, no_figures):

@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from studykit import summary_of
 
 from evoens import Constraint, plots
-from evoens.reports import figures, findings, front_figures, rank_methods, summarise
+from evoens.reports import figures, findings, front_figures, rank_methods, verdicts
 from evoens.reports.formats import to_csv
 from evoens.studies import load_fronts, load_history, load_results, run_study
 
@@ -30,17 +31,18 @@ def folder(tmp_path_factory):
 
 def test_the_page_ranks_by_utility_and_does_not_claim_a_lead_on_two_splits(folder):
     page = html.unescape((folder / "report.html").read_text(encoding="utf-8"))
-    assert re.search("<h1>'.*' leads on fronts of error against cost, but is not shown", page)
+    assert "gives the best trade-off between cross-entropy and tree nodes" in page
+    assert "it rests on 2 repeats on this data set, too few to tell any methods apart" in page
     assert "2 are shown: the best, and any of your own" in page
     assert {path.stem for path in folder.glob("figures/*")} == {
-        *("boxes-1", "attainment-1", "selection-and-test-1", "hypervolume-1")
+        *("trade-off-1", "boxes-1", "attainment-1", "selection-and-test-1", "hypervolume-1")
     }
     results = load_results(folder)
     ranking = rank_methods(results).set_index("method")
     means = results.groupby("method")["test_utility"].mean()
     assert ranking["mean"].to_dict() == pytest.approx(means.to_dict())
     assert set(ranking["units"]) == {2}
-    assert "their mean counts as one score" in summarise(results)
+    assert "their mean counts as one score" in page
 
 
 def test_the_page_says_what_each_method_was_given_and_what_set_the_scale(folder):
@@ -48,9 +50,8 @@ def test_the_page_says_what_each_method_was_given_and_what_set_the_scale(folder)
     assert re.search("nsga2: started from .* baselines; searched on .* out of bag", page)
     assert "random_search, greedy, last_members, full: selected on the validation rows" in page
     assert "cost: the cheapest member to the whole pool, on a log scale" in page
-    summary = summarise(load_results(folder))
-    assert "'nsga2' had a start from baselines' answers, and rows beyond the selection" in summary
-    assert "The truth was taken from the column 'class'" in summary
+    assert "'nsga2' had a start from baselines' answers, and rows beyond the selection" in page
+    assert "The truth was taken from the column 'class'" in summary_of(load_results(folder))
 
 
 @pytest.mark.parametrize(("lead", "claim"), [(0.001, "but is not shown"), (0.1, "significantly")])
@@ -61,8 +62,8 @@ def test_a_yardsticks_lead_is_not_credited_to_a_search(folder, lead, claim):
     noise = np.random.default_rng(0).uniform(0, 0.01, 20)
     utilities = np.column_stack([0.5 + noise + lead, 0.5 + noise[::-1], 0.9 + noise])
     cells = cells.assign(repeat=np.arange(60) // 3, test_utility=utilities.ravel())
-    headline = summarise(cells).splitlines()[0]
-    assert f"leads the searches and baselines on fronts of error against cost, {claim}" in headline
+    sentences = verdicts.findings(findings.compare(cells)[0])
+    assert f"'nsga2' leads the searches and baselines, {claim}" in sentences[1]
 
 
 @pytest.mark.parametrize(("utility", "is_shown"), [(1.0, True), (0.0, False)])
@@ -74,7 +75,7 @@ def test_the_boxes_leave_out_a_yardstick_only_if_it_comes_last(folder, utility, 
 
 
 def test_nobody_leads_if_every_front_is_empty(folder):
-    assert summarise(load_results(folder).assign(points=0)).startswith("No method found a point")
+    assert summary_of(load_results(folder).assign(points=0)).startswith("No method found a point")
 
 
 def test_progress_ends_at_the_results_and_colours_agree(folder):
@@ -99,14 +100,14 @@ def test_indicators_that_were_scaled_apart_are_ranked_apart(folder):
     results.loc[results["method"] == "greedy", "basis"] = "another loss"
     ranking = rank_methods(results)
     assert ranking[ranking["basis"] == "another loss"]["method"].tolist() == ["greedy"]
-    assert "different objectives or losses are ranked apart" in summarise(results)
+    assert "different objectives or losses are ranked apart" in summary_of(results)
 
 
 def test_a_search_that_finds_nothing_feasible_ranks_last():
     hopeless = {"name": "nsga2", "constraints": [Constraint("accuracy", at_least=2)]}
     results = run_study(SMALL | {"objectives": ["error", "cost"], "methods": [hopeless, "first"]})
     assert rank_methods(results)["method"].tolist() == ["first", "nsga2"]
-    assert "2 cells found no feasible point" in summarise(results)
+    assert "2 cells found no feasible point" in summary_of(results)
 
 
 def test_no_formula_starts_after_a_semicolon_either(folder):

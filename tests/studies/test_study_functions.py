@@ -3,10 +3,9 @@
 import moocore
 import numpy as np
 import pytest
-from studykit import make_data, run_and_watch, run_clean
+from studykit import make_data, run_and_watch, run_clean, summary_of
 
 from evoens.measures import score
-from evoens.reports import summarise
 from evoens.studies import load_fronts, run_study
 
 SMALL = {"datasets": [make_data()], "pools": [{"size": 8}], "repeats": 1, "evaluations": 220}
@@ -48,7 +47,7 @@ def test_a_pruner_that_answers_with_a_front_is_not_run_for_each_size():
 
 def test_the_report_says_who_overspent():
     results = run_clean(FRONTS | {"methods": [lambda pool, rng, evaluations: (PREFIXES, 3740)]})
-    assert "spent up to 3,740 evaluations, where its budget was 220" in summarise(results)
+    assert "spent up to 3,740 evaluations, where its budget was 220" in summary_of(results)
 
 
 def test_a_front_may_be_empty():

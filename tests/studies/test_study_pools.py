@@ -15,11 +15,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
-from studykit import assert_same, make_data, run_and_watch, run_clean
+from studykit import assert_same, make_data, run_and_watch, run_clean, summary_of
 
 from evoens import prune
 from evoens.datasets import Dataset
-from evoens.reports import rank_methods, summarise
+from evoens.reports import rank_methods
 from evoens.studies import load_fronts, load_model, load_results, run_study
 
 DATA = make_data()
@@ -182,7 +182,7 @@ def test_each_data_set_of_a_suite_is_optimised_and_ranked_by_its_own_metric(tmp_
             np.testing.assert_array_equal(outcome.weights, pruned)
     assert results.query("method == 'qp'")["dataset"].tolist() == ["auc", "log"]
     assert rank_methods(results)["units"].eq(4).all()
-    assert "metric_error" in summarise(results)
+    assert "metric_error" in summary_of(results)
     run_study(SUITE, tmp_path, progress=True)
     assert "qp skips price: " in capsys.readouterr().err
     assert load_model(tmp_path, dataset="price", method="greedy").classes_ is None

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from studykit import make_data, run_and_watch, run_clean
+from studykit import make_data, run_and_watch, run_clean, summary_of
 
 from evoens import Objective, Pool
 from evoens.datasets import Dataset
@@ -12,7 +12,6 @@ from evoens.measures import Loss
 from evoens.measures.objectives import check_objective
 from evoens.operators import Subset
 from evoens.problems import Problem
-from evoens.reports import summarise
 from evoens.studies import load_fronts
 
 SMALL = {"datasets": [make_data()], "pools": [{"size": 12}], "loss": "brier", "repeats": 1}
@@ -54,7 +53,7 @@ def test_listing_other_methods_moves_no_indicator_that_has_a_scale_of_its_own(ob
     alone = run_clean(study | {"methods": ["greedy"]})
     among = run_clean(study | {"methods": ["full", "greedy", "single_best", "first"]})
     assert alone[FIXED].iloc[0].tolist() == among[FIXED].iloc[1].tolist()
-    assert "listing another method" not in summarise(among)
+    assert "listing another method" not in summary_of(among)
 
 
 @pytest.mark.parametrize(
@@ -90,8 +89,8 @@ def test_the_report_says_when_the_methods_set_a_scale():
     study = SMALL | {"objectives": ["changes", "size"], "methods": [method]}
     results = run_clean(study)
     assert "listed methods" in dict(results.attrs["scales"])["changes"]
-    assert "The scale of 'changes' runs from" in summarise(results)
-    assert "The scale of" not in summarise(run_clean(study | {"bounds": {"changes": (0, 11)}}))
+    assert "The scale of 'changes' runs from" in summary_of(results)
+    assert "The scale of" not in summary_of(run_clean(study | {"bounds": {"changes": (0, 11)}}))
 
 
 def test_the_headline_of_a_study_of_cost_counts_cost():
@@ -102,5 +101,5 @@ def test_the_headline_of_a_study_of_cost_counts_cost():
     study = {"datasets": [data], "methods": ["greedy", "full"], "loss": "brier", "repeats": 2}
     fronts = run_clean(study | {"objectives": ["error", "cost"]})
     assert fronts["cost"].tolist() == [50, 100] * 2
-    assert "2 times cheaper than the whole ensemble (a cost of 50" in summarise(fronts)
-    assert "2 times cheaper" in summarise(run_clean(study | {"sizes": [1]}))
+    assert "2 times cheaper than the whole ensemble (a cost of 50" in summary_of(fronts)
+    assert "2 times cheaper" in summary_of(run_clean(study | {"sizes": [1]}))

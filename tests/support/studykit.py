@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evoens.datasets import Dataset
+from evoens.reports import summarise
 from evoens.studies import run_study
 
 # A user's module. Its pruner logs each call, and hangs from the fourth on while `hold` exists.
@@ -95,3 +96,8 @@ def run_and_watch(study, out=None):
     """The results, and each cell's outcome as a measure sees it."""
     seen = []
     return run_clean(study | {"measures": [lambda outcome: seen.append(outcome) or 0]}, out), seen
+
+
+def summary_of(results):
+    """The terminal's summary, without its line breaks."""
+    return " ".join(summarise(results).split())

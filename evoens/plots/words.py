@@ -1,0 +1,60 @@
+"""What metrics, objectives and columns are called on an axis or in a sentence."""
+
+import pandas as pd
+
+_IN_WORDS = {
+    "absolute": "absolute error",
+    "auc": "ROC AUC",
+    "average_precision": "average precision",
+    "balanced_accuracy": "balanced accuracy",
+    "brier": "Brier score",
+    "cross_entropy": "cross-entropy",
+    "f1": "F1 score",
+    "f1_macro": "macro F1 score",
+    "hinge": "hinge loss",
+    "igd_plus": "IGD+",
+    "log_cosh": "log-cosh loss",
+    "log_loss": "log loss",
+    "mae": "absolute error",
+    "mcc": "Matthews correlation",
+    "member_error": "members' mean error",
+    "metric_error": "each data set's metric",
+    "nodes": "tree nodes",
+    "quantile": "pinball loss",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "roc_auc": "ROC AUC",
+    "size": "members",
+    "squared": "squared error",
+    "test_hypervolume": "test hypervolume",
+    "test_utility": "test utility",
+    "zero_one": "error rate",
+}
+
+
+def in_words(name: str, table: pd.DataFrame | None = None) -> str:
+    """Given a study's results or points, "error" becomes its loss, and "cost" may be tree nodes."""
+    if table is not None and name == "error":
+        name = loss_of(table) or name
+    if table is not None and name == "cost" and _costs_are_nodes(table):
+        name = "nodes"
+    metric, space, settings = name.partition(" ")
+    return _IN_WORDS.get(metric, metric) + space + settings
+
+
+def objectives_of(table: pd.DataFrame) -> list[str]:
+    """Those of the first front, which may be a problem's own. Its `basis` starts with them."""
+    bases = table["basis"].dropna()
+    return list(bases.iloc[0].partition("; ")[0].split(", ")) if len(bases) else []
+
+
+def loss_of(table: pd.DataFrame) -> str | None:
+    """What "error" means on these fronts, if they agree. Their `basis` ends in it."""
+    bases = table["basis"].dropna().unique() if "basis" in table else ()
+    losses = {basis.partition("; ")[2] for basis in bases}
+    return losses.pop() or None if len(losses) == 1 else None
+
+
+def _costs_are_nodes(table: pd.DataFrame) -> bool:
+    sizes = table.reindex(columns=["cost", "nodes"]).astype(float).dropna(subset="cost")
+    return len(sizes) > 0 and bool(((sizes["cost"] - sizes["nodes"]).abs() < 0.5).all())

@@ -1,0 +1,174 @@
+"""The three sentences that open a report: what to use, what it saves, and how sure that is."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from evoens.measures import direction_of
+from evoens.plots.words import in_words, loss_of, objectives_of
+from evoens.reports.findings import Setting
+from evoens.reports.pairing import Paired, by_split
+from evoens.reports.significance import ALPHA
+from evoens.reports.statistics import rank
+from evoens.reports.wording import listed, number, rough, whole
+
+SIZE_OBJECTIVES = ("cost", "size")
+# What a small model saves, by the column that measures it.
+SAVINGS = {
+    "nodes": "is {} times smaller than",
+    "cost": "is {} times cheaper than",
+    "members": "has {} times fewer members than",
+}
+
+
+class Advice(NamedTuple):
+    """The sentences, and the setting and method that they are about, if anything was compared."""
+
+    sentences: list[str]
+    setting: Setting | None = None
+    method: str | None = None
+
+
+def advise(found: list[Setting]) -> Advice:
+    """Of several settings, it describes the first in which the most frequent winner wins."""
+    if not found:
+        return Advice(["No cell has a score, so there is nothing to compare."])
+    if all("points" in setting.rows and not setting.rows["points"].any() for setting in found):
+        return Advice(
+            ["No method found a point within the constraints, so there is nothing to compare."]
+        )
+    winners = [contenders(setting)[0] for setting in found]
+    [(method, n_wins)] = Counter(winners).most_common(1)
+    setting = found[winners.index(method)]
+    use = _what_to_use(setting, method)
+    if len(found) > 1:
+        use += f" in {n_wins} of {len(found)} settings, such as {setting.title}"
+    sentences = [f"{use}.", what_it_saves(setting, method), _how_sure(setting, method)]
+    return Advice(sentences, setting, method)
+
+
+def contenders(setting: Setting) -> list[str]:
+    """The ranked methods, yardsticks included, less any whose model is known not to be small."""
+    large, ranked = setting.whole_pool, list(setting.scores)
+    others = [label for label in ranked if label != large]
+    if setting.of_fronts:  # a front has small models, whichever of them is chosen
+        return others or ranked
+    sizes = setting.medians.reindex(columns=list(SAVINGS))
+    too_large = sizes["members"] > (setting.keys["size"] or np.inf)
+    if large is not None:
+        too_large |= sizes[setting.size_column] >= sizes.loc[large, setting.size_column]
+    return [label for label in others if not too_large[label]] or ranked
+
+
+def _what_to_use(setting: Setting, method: str) -> str:
+    n_contenders = len(contenders(setting))
+    if n_contenders == 1:
+        return f"'{method}' is the only way to a small model that was ranked"
+    merit = f"ranks first by {in_words(setting.metric)}"
+    if setting.metric == "test_utility":
+        *names, last = (in_words(name, setting.rows) for name in objectives_of(setting.rows))
+        merit = f"gives the best trade-off between {', '.join(names)} and {last}"
+    return f"Use '{method}': of {n_contenders} ways to a small model, it {merit}"
+
+
+def what_it_saves(setting: Setting, method: str) -> str:
+    """Its model's size and score, beside the whole ensemble's."""
+    large, measure, score = setting.whole_pool, setting.size_column, model_score(setting)
+    subject = "The model chosen from its front" if setting.of_fronts else "Its model"
+    if large in (None, method):
+        return "To see what it saves, compare it with the whole ensemble, the method 'full'."
+    sizes = by_split(setting.rows, measure)
+    times = (sizes[large] / sizes[method]).groupby("dataset").median().median()
+    if np.isnan(times):
+        saving = "cannot be set beside the whole ensemble in size"
+    elif times <= 1:
+        saving = "saves nothing against the whole ensemble"
+    else:
+        saving = f"{SAVINGS[measure].format(rough(times))} the whole ensemble"
+        saving += "" if setting.over_datasets else f" ({_both_sizes(setting, method, large)})"
+
+    paired = setting.paired
+    if score != setting.metric:
+        on_score = replace(
+            setting.question, metric=score, higher_is_better=direction_of(score) == "max"
+        )
+        paired = on_score.pair(setting.rows[setting.rows["method"].isin([method, large])])
+    if not {method, large} <= set(paired.scores):
+        return f"{subject} {saving}."
+    return f"{subject} {saving}, and is {gap(setting, paired, method, large, in_words(score))}."
+
+
+def model_score(setting: Setting) -> str:
+    """The column that scores one model: on fronts, their own objective's if it has a column."""
+    if not setting.of_fronts:
+        return setting.metric
+    columns = {"error": loss_of(setting.rows), "roc_auc": "auc"}
+    own = [
+        columns.get(name, name)
+        for name in objectives_of(setting.rows)
+        if name not in SIZE_OBJECTIVES
+    ]
+    known = setting.medians.dropna(axis="columns", how="all")
+    return next((name for name in (*own, "brier", "squared") if name in known), setting.metric)
+
+
+def _both_sizes(setting: Setting, small: str, large: str) -> str:
+    measure = setting.size_column
+    kept, of = setting.medians.loc[[small, large], measure]
+    if measure == "cost":
+        return f"a cost of {number(kept)} against {number(of)}"
+    return f"{whole(kept)} {in_words(measure)} against {whole(of)}"
+
+
+def _how_sure(setting: Setting, method: str) -> str:
+    rivals = [label for label in contenders(setting) if label != method]
+    units = setting.units if setting.over_datasets else f"{setting.units} on this data set"
+    if not rivals:
+        return f"That rests on {units}."
+    if setting.too_few:
+        return f"That is not sure: it rests on {units}, too few to tell any methods apart."
+    behind = clearly_behind(setting, method)
+    close = [label for label in rivals if label not in behind]
+    if not close:
+        return f"That is fairly sure: over {units}, it is significantly ahead of all the others."
+    if len(close) == len(rivals):
+        return f"That is not sure: over {units}, its lead over each of the others could be chance."
+    return (
+        f"That is not sure: over {units}, its lead over {listed(close, most=2)} could be chance, "
+        f"though it is significantly ahead of the remaining {len(rivals) - len(close)}."
+    )
+
+
+def clearly_behind(setting: Setting, leader: str) -> list[str]:
+    """The ranking tests against its first row, so any methods ahead of the leader must go."""
+    ranking = rank(replace(setting.paired, scores=setting.scores.loc[:, leader:]))
+    return list(ranking["method"][~ranking["among_best"]])
+
+
+def gap(setting: Setting, paired: Paired, method: str, other: str, score: str = "") -> str:
+    """As in "3% worse (95% interval: 1% better to 8% worse)". A loss is put as a percentage."""
+    theirs = paired.scores[other]
+    as_share = paired.relative or (not paired.higher_is_better and bool((theirs > 0).all()))
+    effect = np.array(
+        replace(paired, relative=as_share and setting.over_datasets).effect(method, other)
+    )
+    if as_share and not setting.over_datasets:
+        effect = np.maximum(effect / theirs.mean(), -1)  # a loss cannot fall by more than itself
+
+    def amount(excess: float) -> str:
+        return f"{rough(100 * abs(excess))}%" if as_share else rough(abs(excess))
+
+    def with_direction(excess: float) -> str:
+        return f"{amount(excess)} {'worse' if excess > 0 else 'better'}" if excess else "the same"
+
+    by = f" in {score}" if score else ""
+    estimate, *ends = -effect if paired.higher_is_better else effect
+    if np.isnan(ends).any():
+        return f"{with_direction(estimate)}{by} (too few {setting.unit}s for an interval)"
+    if ends[0] * ends[1] > 0:
+        interval = f"{amount(min(ends, key=abs))} to {with_direction(max(ends, key=abs))}"
+    else:
+        interval = " to ".join(dict.fromkeys(map(with_direction, sorted(ends))))
+    return f"{with_direction(estimate)}{by} ({1 - ALPHA:.0%} interval: {interval})"

@@ -1,0 +1,118 @@
+"""The picture and the three sentences that open a report, and the terminal's summary."""
+
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from reportkit import make_store
+from scipy import stats
+
+from evoens.plots.words import in_words
+from evoens.reports import findings, opening, summarise
+from evoens.reports.advice import advise
+from evoens.reports.pictures import report_style
+from evoens.studies import load_fronts, load_results, run_study
+
+
+def advice_on(results):
+    return advise(findings.compare(results)[0])
+
+
+def with_nodes(folder, nodes, yardsticks=("full",), **options):
+    results = load_results(make_store(folder, list(nodes), split={"test": 0.25}, **options))
+    results.attrs["methods"] = {name: {"role": "yardstick"} for name in yardsticks}
+    results["nodes"] = results["method"].map(nodes)
+    return results
+
+
+def test_it_says_what_to_use_what_that_saves_and_how_sure_it_is(tmp_path):
+    results = with_nodes(tmp_path, {"full": 900, "big": 950, "small": 75, "worse": 75})
+    brier = results.pivot(index="repeat", columns="method", values="brier")
+    excess = 100 * (brier["small"] - brier["full"]) / brier["full"].mean()
+    margin = stats.t.isf(0.025, 9) * np.sqrt((1 / 10 + 1 / 3) * excess.var())
+    low, mean, high = (f"{x:.2g}%" for x in excess.mean() + np.array([-margin, 0, margin]))
+    assert advice_on(results).sentences == [
+        "Use 'small': of 2 ways to a small model, it ranks first by Brier score.",
+        "Its model is 12 times smaller than the whole ensemble (75 tree nodes against 900), "
+        f"and is {mean} worse in Brier score (95% interval: {low} to {high} worse).",
+        "That is fairly sure: over 10 repeats on this data set, it is significantly ahead of all "
+        "the others.",
+    ]
+
+
+def test_a_yardstick_that_wins_is_advised(tmp_path):
+    results = with_nodes(tmp_path, {"boosted": 70, "ours": 75, "full": 900}, ("boosted", "full"))
+    assert advice_on(results).method == "boosted"
+
+
+def test_a_model_beyond_the_size_is_not_advised(tmp_path):
+    results = load_results(make_store(tmp_path))
+    results.loc[results["method"] == "a", "members"] = 100
+    assert advice_on(results).method == "b"
+
+
+def test_a_model_of_unknown_size_is_advised_with_no_claim_on_its_size(tmp_path):
+    results = with_nodes(tmp_path, {"linear": np.nan, "ours": 75, "full": 900})
+    use, saving, _ = advice_on(results).sentences
+    assert use.startswith("Use 'linear'")
+    assert "times" not in saving
+    assert "better in Brier score" in saving
+
+
+def test_a_lead_that_could_be_chance_names_the_close_rival(tmp_path):
+    results = with_nodes(tmp_path, {"a": 75, "b": 75, "c": 75, "d": 75, "full": 900})
+    results.loc[results["method"] == "b", "brier"] -= 0.0099
+    _, _, method = advice = advice_on(results)
+    rival = {"a": "b", "b": "a"}[method]
+    assert f"lead over '{rival}' could be chance" in advice.sentences[2]
+    assert advice.sentences[2].endswith("ahead of the remaining 2.")
+
+
+def test_of_several_settings_the_most_frequent_winner_is_advised(tmp_path):
+    results = load_results(make_store(tmp_path, sizes=[1, 2, 3]))
+    results.loc[(results["method"] == "c") & (results["size"] > 1), "brier"] -= 0.1
+    use = advice_on(results).sentences[0]
+    assert use.startswith("Use 'c'")
+    assert use.endswith("in 2 of 3 settings, such as size 2.")
+
+
+@pytest.mark.parametrize("options", [{}, {"repeats": 2, "still_to_run": 1}, {"sizes": [1, 2, 3]}])
+def test_the_summary_fits_a_screen_and_keeps_the_users_own_method(tmp_path, options):
+    nodes = {f"{place} {'a long name ' * 5}": 1500 for place in range(30)}
+    results = with_nodes(tmp_path, nodes | {"full": 1_200_000, "mine": 1500}, **options)
+    results.attrs["methods"]["mine"] = {"own": True}
+    lines = summarise(results).splitlines()
+    assert len(lines) <= 24 - len(["Results:", "Report:"])
+    assert max(map(len, lines)) <= 80
+    assert {"mine", "full", "0"} <= {line.partition(" ")[0] for line in lines}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_budget_buys_the_point_that_the_selection_rows_prefer(sign):
+    # Size and loss on selection rows, then on test rows. With hindsight one would take size 20.
+    first = np.array([[10, 0.5, 10, 0.6], [20, 0.4, 20, 0.1], [40, 0.3, 40, 0.4]])
+    second = np.array([[5, 0.9, 5, 0.9], [10, 0.5, 10, 0.4], [40, 0.2, 40, 0.2]])
+    signs = np.array([1, sign])
+    runs = [run * np.tile(signs, 2) for run in (first, second)]
+    curve = opening.within_budgets(runs, higher_is_better=sign < 0)
+    np.testing.assert_allclose(curve * signs, [[10, 0.5], [15, 0.25], [40, 0.3]])
+
+
+def test_a_free_member_or_a_lone_point_still_gives_a_curve():
+    free = np.array([[0, 0.5, 0, 0.5], [8, 0.2, 8, 0.3]])
+    assert opening.within_budgets([free], False).tolist() == [[0, 0.5], [8, 0.3]]
+    assert opening.within_budgets([free[:1]], False).tolist() == [[0, 0.5]]
+    assert opening.within_budgets([free[1:]], False).tolist() == [[8, 0.3]]
+
+
+def test_the_axes_name_the_loss_and_the_cost(tmp_path):
+    study = {"datasets": ["cancer"], "pools": [{"size": 6}], "repeats": 1, "loss": "brier"}
+    study |= {"objectives": ["error", "cost"], "methods": ["greedy", "full"]}
+    results, points = run_study(study, tmp_path, report=False), load_fronts(tmp_path)
+    _, setting, method = advice_on(results)
+    with report_style():
+        picture = opening.of_fronts(points, setting, method, "cancer")
+    for svg in picture.svg, picture.narrow_svg:
+        texts = set(ElementTree.fromstring(svg).itertext())
+        assert {"Brier score on test rows (lower is better)", "tree nodes"} <= texts
+    assert in_words("cost", points.assign(cost=points["members"])) == "cost"
