@@ -36,8 +36,8 @@ def in_words(name: str, table: pd.DataFrame | None = None) -> str:
     """Given a study's results or points, "error" becomes its loss, and "cost" may be tree nodes."""
     if table is not None and name == "error":
         name = loss_of(table) or name
-    if table is not None and name == "cost" and _costs_are_nodes(table):
-        name = "nodes"
+    if table is not None and name == "cost":
+        return _cost_in_words(table)
     metric, space, settings = name.partition(" ")
     return _IN_WORDS.get(metric, metric) + space + settings
 
@@ -55,6 +55,14 @@ def loss_of(table: pd.DataFrame) -> str | None:
     return losses.pop() or None if len(losses) == 1 else None
 
 
-def _costs_are_nodes(table: pd.DataFrame) -> bool:
-    sizes = table.reindex(columns=["cost", "nodes"]).astype(float).dropna(subset="cost")
-    return len(sizes) > 0 and bool(((sizes["cost"] - sizes["nodes"]).abs() < 0.5).all())
+def cost_is_nodes(table: pd.DataFrame) -> pd.Series:
+    """For each model that has both. They differ under given costs, or if rows call few members."""
+    sizes = table.reindex(columns=["cost", "nodes"]).astype(float).dropna()
+    return (sizes["cost"] - sizes["nodes"]).abs() < 0.5
+
+
+def _cost_in_words(table: pd.DataFrame) -> str:
+    is_nodes = cost_is_nodes(table)
+    if not is_nodes.any():
+        return "mean cost of a row"
+    return "tree nodes" if is_nodes.all() else "tree nodes called for a row"

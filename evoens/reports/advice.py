@@ -135,9 +135,10 @@ def _how_sure(setting: Setting, method: str) -> str:
         return f"That is fairly sure: over {units}, it is significantly ahead of all the others."
     if len(close) == len(rivals):
         return f"That is not sure: over {units}, its lead over each of the others could be chance."
+    beaten = [label for label in rivals if label in behind]
     return (
-        f"That is not sure: over {units}, its lead over {listed(close, most=2)} could be chance, "
-        f"though it is significantly ahead of the remaining {len(rivals) - len(close)}."
+        f"That is not sure: over {units}, it is significantly ahead of {listed(beaten, most=1)}, "
+        f"but its lead over {listed(close, most=2)} could be chance."
     )
 
 

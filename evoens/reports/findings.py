@@ -10,6 +10,7 @@ import pandas as pd
 
 from evoens.fronts.comparison import INDICATORS
 from evoens.plots.tables import Methods
+from evoens.plots.words import cost_is_nodes
 from evoens.reports.conditions import head_starts
 from evoens.reports.pairing import SPLIT, Paired, Question, complete_splits, settings
 from evoens.reports.significance import CorrectedTTest, PairedTest
@@ -95,9 +96,8 @@ class Setting:
 
     @cached_property
     def size_column(self) -> str:
-        """What best says how large a model is. A pool's own costs come before its nodes."""
-        has_costs = any(pool.get("costs") for pool in self.study.get("pools", ()))
-        candidates = ["cost", "nodes"] if has_costs else ["nodes", "cost"]
+        """What best says how large a model is. Costs come before nodes where they differ."""
+        candidates = ["nodes", "cost"] if cost_is_nodes(self.rows).all() else ["cost", "nodes"]
         known = self.rows.reindex(columns=candidates).notna().mean()
         return next((name for name in candidates if known[name] >= 0.5), "members")
 

@@ -85,7 +85,7 @@ def of_sizes(cells: pd.DataFrame, setting: Setting, method: str, dataset: str) -
     means = values.groupby([cells["method"], cells["size"].astype(float).fillna(0)]).mean()
     found = {label: means.loc[label].to_numpy() for label in _shown(cells, setting, method)}
     caption = f"Each model's test score and size on {dataset}, as means over the splits."
-    curves = _Curves(found, in_words(size), in_words(score), setting.question.higher_is_better)
+    curves = _Curves(found, in_words(size, cells), in_words(score), setting.question.higher_is_better)
     return _picture(curves, setting, caption + left_out(list(found), n_methods))
 
 
@@ -137,7 +137,7 @@ def _draw(ax: Axes, label: str, curve: Array, setting: Setting, phase: float) ->
         style = {"markersize": 7, "fillstyle": "none", "markeredgewidth": 1.6}
         return ax.plot(x, y, **methods.points(label) | style)[0]
     spacing = max(1, len(curve) // _MARKS_ON_A_LINE)
-    style = {"markersize": 5, "markevery": (int(phase * spacing), spacing), "linewidth": 1.6}
+    style = {"markersize": 5, "markevery": (int(phase * spacing), spacing)}
     return ax.plot(x, y, **methods.points(label) | methods.line(label) | style)[0]
 
 

@@ -165,7 +165,7 @@ def test_attainment_is_the_median_staircase_on_test_rows(ax):
     assert (baseline.get_linestyle(), whole.get_xydata().tolist()) == ("--", [[10, 1.05]])
     (band,) = ax.patches
     assert {1.1, 1.3} <= set(band.get_xy()[:, 1].round(9))
-    assert (ax.get_xlabel(), ax.get_ylabel()) == ("cost", "error on test rows")
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("mean cost of a row", "error on test rows")
 
 
 def test_a_method_keeps_its_colour_in_every_plot_and_selection():

@@ -21,7 +21,7 @@ def advice_on(results):
 def with_nodes(folder, nodes, yardsticks=("full",), **options):
     results = load_results(make_store(folder, list(nodes), split={"test": 0.25}, **options))
     results.attrs["methods"] = {name: {"role": "yardstick"} for name in yardsticks}
-    results["nodes"] = results["method"].map(nodes)
+    results["nodes"] = results["cost"] = results["method"].map(nodes)
     return results
 
 
@@ -59,13 +59,19 @@ def test_a_model_of_unknown_size_is_advised_with_no_claim_on_its_size(tmp_path):
     assert "better in Brier score" in saving
 
 
+def test_a_model_that_calls_few_of_its_members_saves_their_cost(tmp_path):
+    results = with_nodes(tmp_path, {"early exit": 900, "full": 900})
+    results.loc[results["method"] == "early exit", "cost"] = 300
+    assert "3 times cheaper than the whole ensemble" in advice_on(results).sentences[1]
+
+
 def test_a_lead_that_could_be_chance_names_the_close_rival(tmp_path):
     results = with_nodes(tmp_path, {"a": 75, "b": 75, "c": 75, "d": 75, "full": 900})
     results.loc[results["method"] == "b", "brier"] -= 0.0099
     _, _, method = advice = advice_on(results)
     rival = {"a": "b", "b": "a"}[method]
     assert f"lead over '{rival}' could be chance" in advice.sentences[2]
-    assert advice.sentences[2].endswith("ahead of the remaining 2.")
+    assert "significantly ahead of 'c' and 'd'" in advice.sentences[2]
 
 
 def test_of_several_settings_the_most_frequent_winner_is_advised(tmp_path):
@@ -115,4 +121,4 @@ def test_the_axes_name_the_loss_and_the_cost(tmp_path):
     for svg in picture.svg, picture.narrow_svg:
         texts = set(ElementTree.fromstring(svg).itertext())
         assert {"Brier score on test rows (lower is better)", "tree nodes"} <= texts
-    assert in_words("cost", points.assign(cost=points["members"])) == "cost"
+    assert in_words("cost", points.assign(cost=points["members"])) == "mean cost of a row"
