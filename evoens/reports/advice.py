@@ -15,6 +15,8 @@ from evoens.reports.statistics import rank
 from evoens.reports.wording import listed, number, rough, whole
 
 SIZE_OBJECTIVES = ("cost", "size")
+NO_SAVING = "saves little or nothing against"
+LEAST_SAVING = 1.1  # less would be rounded to "1 times smaller"
 # What a small model saves, by the column that measures it.
 SAVINGS = {
     "nodes": "is {} times smaller than",
@@ -74,30 +76,47 @@ def _what_to_use(setting: Setting, method: str) -> str:
 
 
 def what_it_saves(setting: Setting, method: str) -> str:
-    """Its model's size and score, beside the whole ensemble's."""
-    large, measure, score = setting.whole_pool, setting.size_column, model_score(setting)
+    """Its model's size and score, beside the whole ensemble's if that has a score."""
+    large, score = setting.whole_pool, model_score(setting)
     subject = "The model chosen from its front" if setting.of_fronts else "Its model"
-    if large in (None, method):
-        return "To see what it saves, compare it with the whole ensemble, the method 'full'."
-    sizes = by_split(setting.rows, measure)
-    times = (sizes[large] / sizes[method]).groupby("dataset").median().median()
-    if np.isnan(times):
-        saving = "cannot be set beside the whole ensemble in size"
-    elif times <= 1:
-        saving = "saves nothing against the whole ensemble"
-    else:
-        saving = f"{SAVINGS[measure].format(rough(times))} the whole ensemble"
-        saving += "" if setting.over_datasets else f" ({_both_sizes(setting, method, large)})"
-
     paired = setting.paired
     if score != setting.metric:
-        on_score = replace(
-            setting.question, metric=score, higher_is_better=direction_of(score) == "max"
-        )
+        is_max = direction_of(score) == "max"
+        on_score = replace(setting.question, metric=score, higher_is_better=is_max)
         paired = on_score.pair(setting.rows[setting.rows["method"].isin([method, large])])
-    if not {method, large} <= set(paired.scores):
-        return f"{subject} {saving}."
-    return f"{subject} {saving}, and is {gap(setting, paired, method, large, in_words(score))}."
+    if method not in paired.scores:
+        return "No model on its front is within the limits to choose by."
+    if large is not None and large != method and large in paired.scores:
+        difference = gap(setting, paired, method, large, in_words(score))
+        if saving := _saving(setting, method, large):
+            return f"{subject} {saving}, and is {difference}."
+        return f"{subject} is of unknown size, and beside the whole ensemble is {difference}."
+    size = setting.medians.loc[method].get(setting.size_column, np.nan)
+    has_size = "" if np.isnan(size) else f"{_size_in_words(setting, size)} and "
+    remedy = "; list the method 'full' to see what that saves" if large is None else ""
+    median = number(paired.scores[method].median())
+    return f"{subject} has {has_size}a median {in_words(score)} of {median}{remedy}."
+
+
+def _saving(setting: Setting, small: str, large: str) -> str:
+    """Empty if a size is unknown."""
+    measure = setting.size_column
+    sizes = by_split(setting.rows, measure)
+    times = (sizes[large] / sizes[small]).groupby("dataset").median().median()
+    if np.isnan(times):
+        return ""
+    saving = SAVINGS[measure].format(rough(times)) if times >= LEAST_SAVING else NO_SAVING
+    kept, of = setting.medians.loc[[small, large], measure]
+    whole_size = number(of) if measure == "cost" else whole(of)
+    amounts = f" ({_size_in_words(setting, kept)} against {whole_size})"
+    return f"{saving} the whole ensemble{'' if setting.over_datasets else amounts}"
+
+
+def _size_in_words(setting: Setting, size: float) -> str:
+    measure = setting.size_column
+    return (
+        f"a cost of {number(size)}" if measure == "cost" else f"{whole(size)} {in_words(measure)}"
+    )
 
 
 def model_score(setting: Setting) -> str:
@@ -112,14 +131,6 @@ def model_score(setting: Setting) -> str:
     ]
     known = setting.medians.dropna(axis="columns", how="all")
     return next((name for name in (*own, "brier", "squared") if name in known), setting.metric)
-
-
-def _both_sizes(setting: Setting, small: str, large: str) -> str:
-    measure = setting.size_column
-    kept, of = setting.medians.loc[[small, large], measure]
-    if measure == "cost":
-        return f"a cost of {number(kept)} against {number(of)}"
-    return f"{whole(kept)} {in_words(measure)} against {whole(of)}"
 
 
 def _how_sure(setting: Setting, method: str) -> str:

@@ -85,7 +85,9 @@ def of_sizes(cells: pd.DataFrame, setting: Setting, method: str, dataset: str) -
     means = values.groupby([cells["method"], cells["size"].astype(float).fillna(0)]).mean()
     found = {label: means.loc[label].to_numpy() for label in _shown(cells, setting, method)}
     caption = f"Each model's test score and size on {dataset}, as means over the splits."
-    curves = _Curves(found, in_words(size, cells), in_words(score), setting.question.higher_is_better)
+    curves = _Curves(
+        found, in_words(size, cells), in_words(score), setting.question.higher_is_better
+    )
     return _picture(curves, setting, caption + left_out(list(found), n_methods))
 
 

@@ -256,9 +256,12 @@ def load_fronts(
     -----
     In a study of fronts, a pruner with a path, such as "greedy", answers at every size. Any other
     answers at up to 24 sizes, with its full budget at each, and a method that fits a model at up to
-    8; the study's `sizes`, if given, replace those 24 or 8. Models are fitted without the
-    validation rows when those select. A method with no size has one point, a problem that needs a
-    size has a front for each of `sizes`, and cascades are thinned to steps of 3% in cost.
+    8; the study's `sizes`, if given, replace those 24 or 8. Without them, "auto" stops at 32
+    members, "boosted" goes on below one member's nodes, and "compressed" has every size that its
+    search passes. Models are fitted without the validation rows when those select.
+
+    A method with no size has one point, a problem that needs a size has a front for each of
+    `sizes`, and cascades are thinned to steps of 3% in cost.
 
     A problem with `combine` gets the study's loss, objectives and constraints. Any other that
     states its own objectives searches for those. Its front is scored on the study's if they are

@@ -65,6 +65,20 @@ def test_a_model_that_calls_few_of_its_members_saves_their_cost(tmp_path):
     assert "3 times cheaper than the whole ensemble" in advice_on(results).sentences[1]
 
 
+def test_without_the_whole_ensemble_it_gives_the_models_own_size_and_score(tmp_path):
+    results = with_nodes(tmp_path, {"a": 75, "b": 75})
+    median = results[results["method"] == "a"]["brier"].median()
+    saving = advice_on(results).sentences[1]
+    assert saving.startswith(
+        f"Its model has 75 tree nodes and a median Brier score of {median:.4f}"
+    )
+
+
+def test_a_saving_that_would_round_to_one_is_called_little(tmp_path):
+    results = with_nodes(tmp_path, {"a": 880, "full": 900})
+    assert "saves little or nothing" in advice_on(results).sentences[1]
+
+
 def test_a_lead_that_could_be_chance_names_the_close_rival(tmp_path):
     results = with_nodes(tmp_path, {"a": 75, "b": 75, "c": 75, "d": 75, "full": 900})
     results.loc[results["method"] == "b", "brier"] -= 0.0099

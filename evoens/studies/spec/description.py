@@ -241,9 +241,10 @@ class Study(_Table):
     and the evaluations spent. Without `objectives`, its best feasible point within `size` counts.
     Its `evaluations`, `objectives`, `loss` and `constraints` get the study's if they lack defaults.
 
-    "auto" and "compressed" default to ``use_labels=True``, and "compressed" to the nodes of `size`
-    average members. "stack" searches `StackSelection` from forward selection. "evolve_patterns"
-    searches `PatternSelection` for ambiguity, then error, at the pool's `sampling_rate` or 0.1.
+    "auto" and "compressed" default to ``use_labels=True``. Without `max_leaves`, "compressed" has
+    at most the nodes of `size` average members, and the estimator's default leaves. "stack"
+    searches `StackSelection` from forward selection. "evolve_patterns" searches `PatternSelection`
+    for ambiguity, then error, at the pool's `sampling_rate` or 0.1.
     Cascades are found by their expected loss; "search" on `CascadeSelection` uses the objectives.
 
     Examples
