@@ -2,7 +2,7 @@
 Read digits at a fraction of the cost
 =====================================
 
-The models that read handwritten digits best are dear, yet a cheap one is enough for most images.
+The models that read handwritten digits best are costly, yet a cheap one will do for most images.
 This example cascades four models within a limit on the mean cost of an image, and checks the
 result on images that played no part.
 """
@@ -51,7 +51,7 @@ out_of_fold = {
 # Find the cascade
 # ----------------
 # An image may cost 2,000 on average. A single model or a blend pays in full for every image, so
-# within that limit it can use neither of the two dear models. The cascade can, for the few images
+# within that limit it can use neither of the two costly models. The cascade can, for the few images
 # that need them.
 
 found = cascade(out_of_fold, y, "accuracy", costs=costs, max_cost=2000, random_state=0)
@@ -85,7 +85,7 @@ results = pd.DataFrame(
 print(results.to_string(formatters={"cost": "{:,.0f}".format, "accuracy": "{:.1%}".format}))
 
 # %%
-# The cascade is about as accurate as the dear models and the blend, for far less. One test image
+# The cascade is about as accurate as the costly models and the blend, for far less. One test image
 # is worth 0.13 points of accuracy, so the small differences between them may be chance. The same
 # search also gave ``found.front``, which holds a cascade for each smaller budget.
 

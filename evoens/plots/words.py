@@ -38,21 +38,16 @@ def in_words(name: str, table: pd.DataFrame | None = None) -> str:
         name = loss_of(table) or name
     if table is not None and name == "cost":
         return _cost_in_words(table)
-    metric, space, settings = name.partition(" ")
-    return _IN_WORDS.get(metric, metric) + space + settings
-
-
-def objectives_of(table: pd.DataFrame) -> list[str]:
-    """Those of the first front, which may be a problem's own. Its `basis` starts with them."""
-    bases = table["basis"].dropna()
-    return list(bases.iloc[0].partition("; ")[0].split(", ")) if len(bases) else []
+    metric, space, settings = name.partition(" ")  # as in "quantile quantile=0.9"
+    is_built_in = not settings or "=" in settings
+    return _IN_WORDS.get(metric, metric) + space + settings if is_built_in else name
 
 
 def loss_of(table: pd.DataFrame) -> str | None:
     """What "error" means on these fronts, if they agree. Their `basis` ends in it."""
     bases = table["basis"].dropna().unique() if "basis" in table else ()
-    losses = {basis.partition("; ")[2] for basis in bases}
-    return losses.pop() or None if len(losses) == 1 else None
+    losses = {basis.rpartition("; ")[2] for basis in bases if "; " in basis}
+    return losses.pop() if len(losses) == 1 else None
 
 
 def cost_is_nodes(table: pd.DataFrame) -> pd.Series:

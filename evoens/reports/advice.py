@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from evoens.measures import direction_of
-from evoens.plots.words import in_words, loss_of, objectives_of
+from evoens.plots.words import in_words, loss_of
 from evoens.reports.findings import Setting
-from evoens.reports.pairing import Paired, by_split
+from evoens.reports.pairing import Paired
 from evoens.reports.significance import ALPHA
 from evoens.reports.statistics import rank
-from evoens.reports.wording import listed, number, rough, whole
+from evoens.reports.wording import counted, listed, number, rough, whole
 
 SIZE_OBJECTIVES = ("cost", "size")
+_CHOICE_KEYS = ("choose_on", "choose_by", "choose_within")
+_COLUMNS = {"roc_auc": "auc", "log_loss": "cross_entropy", "mae": "absolute"}  # of those metrics
 NO_SAVING = "saves little or nothing against"
 LEAST_SAVING = 1.1  # less would be rounded to "1 times smaller"
 # What a small model saves, by the column that measures it.
@@ -41,6 +43,7 @@ def advise(found: list[Setting]) -> Advice:
         return Advice(
             ["No method found a point within the constraints, so there is nothing to compare."]
         )
+    found = [setting for setting in found if len(contenders(setting)) > 1] or found
     winners = [contenders(setting)[0] for setting in found]
     [(method, n_wins)] = Counter(winners).most_common(1)
     setting = found[winners.index(method)]
@@ -66,31 +69,36 @@ def contenders(setting: Setting) -> list[str]:
 
 def _what_to_use(setting: Setting, method: str) -> str:
     n_contenders = len(contenders(setting))
+    if method == setting.whole_pool:
+        return f"No smaller model ranks above the whole ensemble, '{method}'"
     if n_contenders == 1:
         return f"'{method}' is the only way to a small model that was ranked"
     merit = f"ranks first by {in_words(setting.metric)}"
     if setting.metric == "test_utility":
-        *names, last = (in_words(name, setting.rows) for name in objectives_of(setting.rows))
+        *names, last = (in_words(name, setting.rows) for name in setting.objectives)
         merit = f"gives the best trade-off between {', '.join(names)} and {last}"
+    if method in setting.best and len(setting.best) > 1:
+        merit += f", level with {listed(label for label in setting.best if label != method)}"
+    if method == setting.label_of("prior"):
+        return f"Use none of the small models: a constant prediction, '{method}', {merit}"
     return f"Use '{method}': of {n_contenders} ways to a small model, it {merit}"
 
 
 def what_it_saves(setting: Setting, method: str) -> str:
     """Its model's size and score, beside the whole ensemble's if that has a score."""
-    large, score = setting.whole_pool, model_score(setting)
-    subject = "The model chosen from its front" if setting.of_fronts else "Its model"
+    large, score, subject = setting.whole_pool, model_score(setting), _its_model(setting, method)
     paired = setting.paired
     if score != setting.metric:
         is_max = direction_of(score) == "max"
         on_score = replace(setting.question, metric=score, higher_is_better=is_max)
         paired = on_score.pair(setting.rows[setting.rows["method"].isin([method, large])])
     if method not in paired.scores:
-        return "No model on its front is within the limits to choose by."
+        return "None of its models was chosen and scored, so what it saves is not known."
     if large is not None and large != method and large in paired.scores:
         difference = gap(setting, paired, method, large, in_words(score))
         if saving := _saving(setting, method, large):
-            return f"{subject} {saving}, and is {difference}."
-        return f"{subject} is of unknown size, and beside the whole ensemble is {difference}."
+            return f"{subject} {saving}, and on average is {difference}."
+        return f"Beside the whole ensemble, it is on average {difference}."
     size = setting.medians.loc[method].get(setting.size_column, np.nan)
     has_size = "" if np.isnan(size) else f"{_size_in_words(setting, size)} and "
     remedy = "; list the method 'full' to see what that saves" if large is None else ""
@@ -98,59 +106,69 @@ def what_it_saves(setting: Setting, method: str) -> str:
     return f"{subject} has {has_size}a median {in_words(score)} of {median}{remedy}."
 
 
+def _its_model(setting: Setting, method: str) -> str:
+    """Which point of a front the scores describe: by default the best in the first objective."""
+    if not setting.of_fronts:
+        return "Its model"
+    own = [entry for entry in setting.study.get("methods", ()) if entry["label"] == method]
+    if any(keys.get(key) for keys in (setting.study, *own) for key in _CHOICE_KEYS):
+        return "The model chosen from its front"
+    is_smallest = setting.objectives[0] in SIZE_OBJECTIVES
+    return "Its smallest model" if is_smallest else "Its best-scoring model"
+
+
 def _saving(setting: Setting, small: str, large: str) -> str:
     """Empty if a size is unknown."""
     measure = setting.size_column
-    sizes = by_split(setting.rows, measure)
-    times = (sizes[large] / sizes[small]).groupby("dataset").median().median()
+    kept, of = setting.medians.loc[[small, large], measure]
+    sizes = setting.rows.astype({measure: float}).groupby(["method", "dataset"])[measure].median()
+    times = (
+        (sizes[large] / sizes[small]).median() if setting.over_datasets else of / (kept or np.nan)
+    )
     if np.isnan(times):
         return ""
     saving = SAVINGS[measure].format(rough(times)) if times >= LEAST_SAVING else NO_SAVING
-    kept, of = setting.medians.loc[[small, large], measure]
     whole_size = number(of) if measure == "cost" else whole(of)
     amounts = f" ({_size_in_words(setting, kept)} against {whole_size})"
     return f"{saving} the whole ensemble{'' if setting.over_datasets else amounts}"
 
 
 def _size_in_words(setting: Setting, size: float) -> str:
-    measure = setting.size_column
-    return (
-        f"a cost of {number(size)}" if measure == "cost" else f"{whole(size)} {in_words(measure)}"
-    )
+    if setting.size_column == "cost":
+        return f"a cost of {number(size)}"
+    return counted(round(size), "tree node" if setting.size_column == "nodes" else "member")
 
 
 def model_score(setting: Setting) -> str:
     """The column that scores one model: on fronts, their own objective's if it has a column."""
     if not setting.of_fronts:
         return setting.metric
-    columns = {"error": loss_of(setting.rows), "roc_auc": "auc"}
-    own = [
-        columns.get(name, name)
-        for name in objectives_of(setting.rows)
-        if name not in SIZE_OBJECTIVES
-    ]
-    known = setting.medians.dropna(axis="columns", how="all")
-    return next((name for name in (*own, "brier", "squared") if name in known), setting.metric)
+    loss = loss_of(setting.rows) or "error"
+    own = [loss if name == "error" else name for name in setting.objectives]
+    own = [_COLUMNS.get(name, name) for name in own if name not in (*SIZE_OBJECTIVES, "error")]
+    candidates = ("metric_error", *own, "brier", "squared")
+    return next((name for name in candidates if name in setting.rows), setting.metric)
 
 
 def _how_sure(setting: Setting, method: str) -> str:
     rivals = [label for label in contenders(setting) if label != method]
     units = setting.units if setting.over_datasets else f"{setting.units} on this data set"
+    points = setting.rows[setting.rows["method"] == method].get("points")
+    if points is not None and (n_empty := int(points.eq(0).sum())):
+        return f"That is not sure: it missed the constraints in {n_empty} of {len(points)} runs."
     if not rivals:
         return f"That rests on {units}."
     if setting.too_few:
         return f"That is not sure: it rests on {units}, too few to tell any methods apart."
     behind = clearly_behind(setting, method)
     close = [label for label in rivals if label not in behind]
+    everyone = listed(rivals) if len(rivals) == 1 else "all the others"
     if not close:
-        return f"That is fairly sure: over {units}, it is significantly ahead of all the others."
-    if len(close) == len(rivals):
-        return f"That is not sure: over {units}, its lead over each of the others could be chance."
+        return f"That is fairly sure: over {units}, it is significantly ahead of {everyone}."
     beaten = [label for label in rivals if label in behind]
-    return (
-        f"That is not sure: over {units}, it is significantly ahead of {listed(beaten, most=1)}, "
-        f"but its lead over {listed(close, most=2)} could be chance."
-    )
+    ahead = f"it is significantly ahead of {listed(beaten, most=1)}, but " if beaten else ""
+    doubt = f"any lead over {listed(close, most=2)} could be chance"
+    return f"That is not sure: over {units}, {ahead}{doubt}."
 
 
 def clearly_behind(setting: Setting, leader: str) -> list[str]:

@@ -80,7 +80,7 @@ def sizes(cells: pd.DataFrame, setting: Setting, where: str, index: int) -> Pict
     against = setting.size_column
     if against == setting.metric or cells[against].nunique() < 2:
         return None
-    ranked, methods = setting.best_first(with_sizes(cells, setting)), setting.methods
+    ranked, methods = setting.best_first(cells[has_size(cells, setting)]), setting.methods
     shown = methods.at_most(MAX_METHODS, ranked)
     figure = new_figure()
     ax = figure.add_subplot()
@@ -90,10 +90,10 @@ def sizes(cells: pd.DataFrame, setting: Setting, where: str, index: int) -> Pict
     return render(figure, f"sizes-{index}", caption + left_out(shown, len(ranked)))
 
 
-def with_sizes(cells: pd.DataFrame, setting: Setting) -> pd.DataFrame:
-    """Less a yardstick of no size, such as the class shares: far off, it squeezes the rest."""
+def has_size(cells: pd.DataFrame, setting: Setting) -> pd.Series:
+    """False for a yardstick of no size, such as the class shares: far off, it squeezes the rest."""
     is_yardstick = cells["method"].map(setting.methods.role) == "yardstick"
-    return cells[cells[setting.size_column].notna() | ~is_yardstick]
+    return cells[setting.size_column].notna() | ~is_yardstick
 
 
 def front(searches: pd.DataFrame, methods: Methods, where: str) -> Picture | None:
@@ -191,4 +191,6 @@ def convergence(searches: pd.DataFrame, methods: Methods, where: str) -> Picture
 def left_out(shown: list[str], n_methods: int) -> str:
     if len(shown) >= n_methods:
         return ""
-    return f" Of {n_methods} methods, {len(shown)} are shown: the best, and any of your own."
+    return (
+        f" Of {n_methods} methods, {len(shown)} are shown: the leading ones, and any of your own."
+    )

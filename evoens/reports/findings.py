@@ -19,7 +19,6 @@ from evoens.reports.wording import counted, listed
 from evoens.store.front_indicators import BY_METHODS
 
 MAX_SETTINGS = 60
-WHOLE_POOL = "full"
 
 
 @dataclass(frozen=True)
@@ -104,12 +103,22 @@ class Setting:
     def with_role(self, role: str) -> list[str]:
         return [label for label in self.scores if self.methods.role(label) == role]
 
+    def label_of(self, name: str) -> str | None:
+        """What a built-in method is called here, if it is ranked."""
+        entries = self.study.get("methods", [])
+        labels = [entry["label"] for entry in entries if entry.get("name") == name]
+        return next((label for label in (*labels, name) if label in self.scores), None)
+
     @property
     def whole_pool(self) -> str | None:
-        """The label of the method that stands for the large model, if it is ranked."""
-        entries = self.study.get("methods", [])
-        labels = [entry["label"] for entry in entries if entry.get("name") == WHOLE_POOL]
-        return next((label for label in (*labels, WHOLE_POOL) if label in self.scores), None)
+        return self.label_of("full")
+
+    @property
+    def objectives(self) -> list[str]:
+        """Those of its fronts: the study's, unless their `basis` tells of a problem's own."""
+        named = list(self.study.get("objectives") or ())
+        basis = next(iter(self.rows["basis"].dropna()), ", ".join(named))
+        return named if basis.startswith(", ".join(named)) else basis.split("; ")[0].split(", ")
 
     def best_first(self, table: pd.DataFrame) -> list[str]:
         """The methods of a table, with any that are not ranked here last."""

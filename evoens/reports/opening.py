@@ -11,9 +11,9 @@ from evoens._types import Array
 from evoens.plots.drawing import choose_scale, plain
 from evoens.plots.runs import split_runs
 from evoens.plots.tables import direction_in, without_notes
-from evoens.plots.words import in_words, objectives_of
+from evoens.plots.words import in_words
 from evoens.reports.advice import SIZE_OBJECTIVES
-from evoens.reports.figures import left_out, with_sizes
+from evoens.reports.figures import has_size, left_out
 from evoens.reports.findings import Setting
 from evoens.reports.pictures import LEGEND_LINE, Picture, render, to_svg
 
@@ -33,12 +33,13 @@ class _Curves(NamedTuple):
     size: str
     score: str
     higher_is_better: bool
+    are_fronts: bool = False
 
 
 def of_fronts(points: pd.DataFrame, setting: Setting, method: str, dataset: str) -> Picture | None:
     """None unless the fronts trade a score against a cost or a size."""
-    size = next((name for name in objectives_of(points) if name in SIZE_OBJECTIVES), None)
-    score = next((name for name in objectives_of(points) if name not in SIZE_OBJECTIVES), None)
+    size = next((name for name in setting.objectives if name in SIZE_OBJECTIVES), None)
+    score = next((name for name in setting.objectives if name not in SIZE_OBJECTIVES), None)
     if size is None or score is None:
         return None
     is_max, columns = direction_in(points, score) == "max", [size, score]
@@ -52,7 +53,7 @@ def of_fronts(points: pd.DataFrame, setting: Setting, method: str, dataset: str)
         f"What each budget buys on {dataset}: the model is chosen on the selection rows and scored "
         "on the test rows, and a line joins the means over the splits."
     )
-    curves = _Curves(found, in_words(size, points), in_words(score, points), is_max)
+    curves = _Curves(found, in_words(size, points), in_words(score, points), is_max, True)
     return _picture(curves, setting, caption + left_out(list(found), points["method"].nunique()))
 
 
@@ -80,7 +81,7 @@ def of_sizes(cells: pd.DataFrame, setting: Setting, method: str, dataset: str) -
         return None
     cells = without_notes(cells).dropna(subset=score)
     n_methods = cells["method"].nunique()
-    cells = with_sizes(cells, setting)
+    cells = cells[has_size(cells, setting) | (cells["method"] == method)]
     values = cells[[size, score]].astype(float)
     means = values.groupby([cells["method"], cells["size"].astype(float).fillna(0)]).mean()
     found = {label: means.loc[label].to_numpy() for label in _shown(cells, setting, method)}
@@ -117,13 +118,15 @@ def _figure(curves: _Curves, setting: Setting, width: float, height: float) -> F
         _draw(ax, label, curve, setting, place / len(curves.of_method))
         for place, (label, curve) in enumerate(curves.of_method.items())
     ]
-    _zoom_in(ax, curves)
+    if curves.are_fronts:
+        _zoom_in(ax, curves)
     better = "higher" if curves.higher_is_better else "lower"
     ax.set(xlabel=plain(curves.size), axisbelow=True)
     ax.set_ylabel(f"{plain(curves.score)} on test rows ({better} is better)")
     ax.grid(color="0.93")
-    place = "outside lower center"
-    figure.legend(lines, names, loc=place, ncols=n_columns, frameon=False, handlelength=3)
+    figure.legend(
+        lines, names, loc="outside lower center", ncols=n_columns, frameon=False, handlelength=3
+    )
     return figure
 
 
@@ -136,7 +139,7 @@ def _draw(ax: Axes, label: str, curve: Array, setting: Setting, phase: float) ->
     if np.isnan(x).all():
         return ax.axhline(y.mean(), **methods.line(label))
     if len(curve) == 1:
-        style = {"markersize": 7, "fillstyle": "none", "markeredgewidth": 1.6}
+        style: dict[str, Any] = {"markersize": 7, "fillstyle": "none", "markeredgewidth": 1.6}
         return ax.plot(x, y, **methods.points(label) | style)[0]
     spacing = max(1, len(curve) // _MARKS_ON_A_LINE)
     style = {"markersize": 5, "markevery": (int(phase * spacing), spacing)}

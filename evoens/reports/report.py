@@ -46,8 +46,9 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
     Returns
     -------
     Path
-        The page. It opens with test score against cost on the first data set, and with what to
-        use, what that saves and how sure it is. The tables follow: ``ranking``, ``effects``,
+        The page. It opens with test score against cost on the first data set, or with fronts that
+        have no cost, and says what to use, what that saves and how sure it is. The
+        tables follow: ``ranking``, ``effects``,
         ``datasets``, ``indicators`` and ``overview``, where they apply.
 
     Notes
@@ -69,8 +70,8 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
         picture = _opening(folder, results, advised, method) if advised and method else None
     if picture is None and topics:  # such as for fronts with no cost
         picture = next(iter(topics.values())).pop(0)
-    groups = ([picture] if picture else [], overview, *sections, *topics.values())
-    parts = [part for group in groups for part in group]
+    parts = [*filter(None, [picture]), *overview]
+    parts += [part for group in (*sections, *topics.values()) for part in group]
     page = _page(
         picture=picture,
         advice=advice.sentences,

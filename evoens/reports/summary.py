@@ -48,8 +48,8 @@ def _table(setting: Setting, method: str, height: int) -> list[str]:
     """The best methods with a header and a key, in about so many lines."""
     ranking = setting.ranking.set_index("method")
     is_starred = supported(ranking)
-    against = "the control" if setting.named_control else "the first"
-    key = f"Test medians; p is against {against}."
+    against = "the control" if setting.named_control else "the top row"
+    key = f"Test medians; p is against {against}." if len(ranking) > 1 else "Test medians."
     key += " * The best, or not told from it." if is_starred.any() else ""
 
     n_rows = height - 1 - len(_wrapped([key]))

@@ -120,6 +120,7 @@ def _search_against_baseline(setting: Setting) -> list[str]:
     if setting.metric == "test_utility":
         sentences.append(
             "test_utility is how well the points that a user would choose from a front do on new "
-            "rows; 1 is ideal."
+            "rows; 1 is ideal. Unless `bounds` says otherwise, it gives no more credit for a model "
+            "that is cheaper than the pool's cheapest member."
         )
     return sentences

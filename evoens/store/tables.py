@@ -149,6 +149,7 @@ def load_results(
         - `evaluations`, `seconds`: what the method spent, without fitting the shared pool. Its
           first use in a process includes loading compiled code.
         - `error`: why the cell failed, if it did.
+        - `feasible`: under constraints, whether a model of one size meets them.
         - `accuracy`, `cross_entropy` (of probabilities floored at 1e-15), `brier` (summed over
           classes) and for two classes `auc`; in regression the mean `squared` and `absolute` error.
         - `metric_error`: where data sets differ in task or metric, each one's own metric, or 1

@@ -7,6 +7,7 @@ import pytest
 from reportkit import make_store
 from scipy import stats
 
+from evoens import Objective
 from evoens.plots.words import in_words
 from evoens.reports import findings, opening, summarise
 from evoens.reports.advice import advise
@@ -34,9 +35,9 @@ def test_it_says_what_to_use_what_that_saves_and_how_sure_it_is(tmp_path):
     assert advice_on(results).sentences == [
         "Use 'small': of 2 ways to a small model, it ranks first by Brier score.",
         "Its model is 12 times smaller than the whole ensemble (75 tree nodes against 900), "
-        f"and is {mean} worse in Brier score (95% interval: {low} to {high} worse).",
-        "That is fairly sure: over 10 repeats on this data set, it is significantly ahead of all "
-        "the others.",
+        f"and on average is {mean} worse in Brier score (95% interval: {low} to {high} worse).",
+        "That is fairly sure: over 10 repeats on this data set, it is significantly ahead of "
+        "'worse'.",
     ]
 
 
@@ -125,10 +126,12 @@ def test_a_free_member_or_a_lone_point_still_gives_a_curve():
     assert opening.within_budgets([free[1:]], False).tolist() == [[8, 0.3]]
 
 
+FRONTS = {"datasets": ["cancer"], "pools": [{"size": 6}], "repeats": 2, "loss": "brier"}
+FRONTS |= {"objectives": ["error", "cost"], "methods": ["first", "greedy", "full"]}
+
+
 def test_the_axes_name_the_loss_and_the_cost(tmp_path):
-    study = {"datasets": ["cancer"], "pools": [{"size": 6}], "repeats": 1, "loss": "brier"}
-    study |= {"objectives": ["error", "cost"], "methods": ["greedy", "full"]}
-    results, points = run_study(study, tmp_path, report=False), load_fronts(tmp_path)
+    results, points = run_study(FRONTS, tmp_path, report=False), load_fronts(tmp_path)
     _, setting, method = advice_on(results)
     with report_style():
         picture = opening.of_fronts(points, setting, method, "cancer")
@@ -136,3 +139,37 @@ def test_the_axes_name_the_loss_and_the_cost(tmp_path):
         texts = set(ElementTree.fromstring(svg).itertext())
         assert {"Brier score on test rows (lower is better)", "tree nodes"} <= texts
     assert in_words("cost", points.assign(cost=points["members"])) == "mean cost of a row"
+
+
+def size_of_error(candidate):
+    return 1 - candidate.prediction.max(axis=1).mean()
+
+
+OWN = Objective(size_of_error, name="size of error, mine; all")
+
+
+@pytest.mark.parametrize(
+    ("keys", "phrase"),
+    [
+        ({}, "Its best-scoring model"),
+        ({"objectives": ["cost", "error"]}, "Its smallest model"),
+        ({"choose_by": "knee"}, "The model chosen from its front"),
+        ({"choose_within": {"cost": 2}}, "None of its models was chosen"),
+        ({"loss": "roc_auc"}, "in ROC AUC ("),
+        ({"methods": ["full"]}, "No smaller model ranks above the whole ensemble"),
+        ({"objectives": [OWN, "cost"], "methods": ["first", "full", "single_best"]}, OWN.name),
+    ],
+)
+def test_the_advice_on_fronts_says_which_model_and_score_it_means(keys, phrase):
+    assert phrase in " ".join(advice_on(run_study(FRONTS | keys)).sentences)
+
+
+def test_a_method_that_missed_the_constraints_is_not_sure():
+    results = run_study(FRONTS)
+    results.loc[results["repeat"] == 0, "points"] = 0
+    assert advice_on(results).sentences[2].endswith("missed the constraints in 1 of 2 runs.")
+
+
+def test_if_a_constant_wins_no_model_is_advised(tmp_path):
+    results = with_nodes(tmp_path, {"prior": np.nan, "a": 75, "full": 900}, ("prior", "full"))
+    assert advice_on(results).sentences[0].startswith("Use none of the small models")

@@ -34,7 +34,7 @@ def no_figures(monkeypatch):
 def test_a_report_opens_with_the_picture_and_the_advice_and_needs_no_other_file(tmp_path):
     before = dict(matplotlib.rcParams)
     page = page_of(make_store(tmp_path, searching=["b", "c"]))
-    order = ["trade-off plot", "Use 'a'", "what it saves", "That is fairly sure", "<table>"]
+    order = ["trade-off plot", "Use 'a'", "what that saves", "That is fairly sure", "<table>"]
     places = [html.unescape(page).index(text) for text in order]
     assert places == sorted(places)
     assert "not independent" in page

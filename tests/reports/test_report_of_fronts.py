@@ -33,7 +33,7 @@ def test_the_page_ranks_by_utility_and_does_not_claim_a_lead_on_two_splits(folde
     page = html.unescape((folder / "report.html").read_text(encoding="utf-8"))
     assert "gives the best trade-off between cross-entropy and tree nodes" in page
     assert "it rests on 2 repeats on this data set, too few to tell any methods apart" in page
-    assert "2 are shown: the best, and any of your own" in page
+    assert "2 are shown: the leading ones, and any of your own" in page
     assert {path.stem for path in folder.glob("figures/*")} == {
         *("trade-off-1", "boxes-1", "attainment-1", "selection-and-test-1", "hypervolume-1")
     }

@@ -94,14 +94,16 @@ def test_compressed_is_a_default_where_the_pool_is_of_trees_and_nodes_count():
     assert not is_default(pools=["mlp"])
 
 
-def test_one_compression_gives_a_whole_front_whose_points_rebuild(tmp_path, monkeypatch):
+@pytest.mark.parametrize("keys", [{}, {"sizes": [1, 2, 5]}])
+def test_one_compression_gives_a_whole_front_whose_points_rebuild(tmp_path, monkeypatch, keys):
     fits, fit = [], CompressedClassifier._fit
     monkeypatch.setattr(CompressedClassifier, "_fit", lambda *both: fits.append(fit(*both)))
     method = {"name": "compressed", "max_leaves": 8}
-    run_study(FRONTS | {"pools": [{"size": 5}], "methods": [method]}, tmp_path, report=False)
+    stumps = {"size": 5, "parameters": {"max_depth": 1}}
+    run_study(FRONTS | {"pools": [stumps], "methods": [method]} | keys, tmp_path, report=False)
     assert len(fits) == 1
     points = load_fronts(tmp_path)
-    assert len(points) > 2
+    assert len(points) > 1
     middle = points.iloc[1]
     assert len(load_model(tmp_path, middle).model.trees_.feature) == middle["nodes"]
 

@@ -119,6 +119,10 @@ class Prior(FittedMethod):
         return OwnModel(source=source, own=fitted, total_nodes=1 if self.selects else None)
 
 
+def _count_classes(source: Source) -> int:
+    return 0 if source.classes is None else len(source.classes)
+
+
 def node_budget(source: Source, size: float) -> float:
     """The nodes of `size` average members of the pool."""
     assert source.nodes is not None
@@ -139,7 +143,7 @@ class Boosted(FittedMethod):
         return [next(alike) for _, alike in groupby(sizes, partial(self._settings, job.source))]
 
     def _settings(self, source: Source, size: float) -> dict[str, Any]:
-        n_classes = 0 if source.classes is None else len(source.classes)
+        n_classes = _count_classes(source)
         nodes = node_budget(source, size) / (n_classes if n_classes > 2 else 1)
         return _boosting_settings(nodes, len(self.fitting_rows(source))) | self.options
 
@@ -213,8 +217,8 @@ class Compressed(OfLargeModel):
     def sizes_to_fit(self, job: Job) -> Sequence[float]:
         if not self._gives_front:
             return super().sizes_to_fit(job)
-        if self.goal.sizes and "max_leaves" not in self.options:
-            return sorted({self._most_leaves(job.source, size) for size in self.goal.sizes})
+        if self.goal.sizes:
+            return [_leaf_budget(job.source, size) for size in self.goal.sizes]
         return [small.n_leaves_ for small in self._largest(job).model.front_]
 
     def fit(self, job: Job, size: float) -> OwnModel:
@@ -231,20 +235,19 @@ class Compressed(OfLargeModel):
 
     def _largest(self, job: Job) -> Fitted:
         if "largest" not in job.made:
-            size = max(self.goal.sizes) if self._gives_front and self.goal.sizes else job.cell.size
-            is_sized = size and "max_leaves" not in self.options
-            leaves = {"max_leaves": self._most_leaves(job.source, size)} if is_sized else {}
+            size, leaves = job.cell.size, {}
+            if size and "max_leaves" not in self.options:
+                # The leaves of a few full-grown trees would take minutes.
+                usual = default_leaves(_count_classes(job.source))
+                leaves = {"max_leaves": min(_leaf_budget(job.source, size), usual)}
             job.made["largest"] = self.shrink(job, size, **leaves)
         largest: Fitted = job.made["largest"]
         return largest
 
-    @staticmethod
-    def _most_leaves(source: Source, size: int) -> int:
-        """Within the estimator's default, as a few full-grown trees' leaves would take minutes."""
-        # A sum of trees has fewer than twice as many nodes as leaves.
-        as_many_nodes = max(1, int(node_budget(source, size) // 2))
-        n_classes = 0 if source.classes is None else len(source.classes)
-        return min(as_many_nodes, default_leaves(n_classes))
+
+def _leaf_budget(source: Source, size: int) -> int:
+    """A sum of trees has fewer than twice as many nodes as leaves."""
+    return max(1, int(node_budget(source, size) // 2))
 
 
 _BOOSTERS = {
