@@ -17,6 +17,9 @@ from evoens.studies import load_results, run_study
 SCALES = ("quick", "default", "full")
 QUARTERS = {"train": 0.25, "validation": 0.25, "test": 0.5}  # the split of chapters 4 and 5
 NO_VALIDATION = {"train": 0.75, "validation": 0, "test": 0.25}  # `folds` overrides the shares
+REFERENCE_HELP = """a folder of published figures: thesis_table_5_2.csv (with the columns
+sampling_rate, size, method, median_test_cross_entropy), thesis_table_4_2.csv (dataset),
+thesis_tables_3_2_and_3_3.csv (measured_on, measure) and paper_accuracy_increments.csv (k)"""
 
 
 @dataclass
@@ -95,7 +98,7 @@ def start(script, description, argv=None):
     results = Path(script).resolve().parents[1] / "results"
     parser.add_argument("--out", type=Path, default=results, help="default: experiments/results")
     parser.add_argument("--jobs", type=int, default=1, help="processes; -1 for one per core")
-    parser.add_argument("--reference", type=Path, help="a folder of published figures as CSV")
+    parser.add_argument("--reference", type=Path, help=REFERENCE_HELP)
     options = parser.parse_args(argv)
     if options.reference and not options.reference.is_dir():
         parser.error(f"--reference: {options.reference} is not a folder")
