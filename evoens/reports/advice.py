@@ -9,13 +9,12 @@ import numpy as np
 from evoens.measures import direction_of
 from evoens.plots.words import in_words, loss_of
 from evoens.reports.findings import Setting
-from evoens.reports.pairing import Paired
+from evoens.reports.pairing import Paired, by_split
 from evoens.reports.significance import ALPHA
 from evoens.reports.statistics import rank
 from evoens.reports.wording import counted, listed, number, rough, whole
 
 SIZE_OBJECTIVES = ("cost", "size")
-_CHOICE_KEYS = ("choose_on", "choose_by", "choose_within")
 _COLUMNS = {"roc_auc": "auc", "log_loss": "cross_entropy", "mae": "absolute"}  # of those metrics
 NO_SAVING = "saves little or nothing against"
 LEAST_SAVING = 1.1  # less would be rounded to "1 times smaller"
@@ -111,7 +110,8 @@ def _its_model(setting: Setting, method: str) -> str:
     if not setting.of_fronts:
         return "Its model"
     own = [entry for entry in setting.study.get("methods", ()) if entry["label"] == method]
-    if any(keys.get(key) for keys in (setting.study, *own) for key in _CHOICE_KEYS):
+    given = [key for keys in (setting.study, *own) for key, value in keys.items() if value]
+    if any(key.startswith("choose_") for key in given):
         return "The model chosen from its front"
     is_smallest = setting.objectives[0] in SIZE_OBJECTIVES
     return "Its smallest model" if is_smallest else "Its best-scoring model"
@@ -121,10 +121,10 @@ def _saving(setting: Setting, small: str, large: str) -> str:
     """Empty if a size is unknown."""
     measure = setting.size_column
     kept, of = setting.medians.loc[[small, large], measure]
-    sizes = setting.rows.astype({measure: float}).groupby(["method", "dataset"])[measure].median()
-    times = (
-        (sizes[large] / sizes[small]).median() if setting.over_datasets else of / (kept or np.nan)
-    )
+    times = of / (kept or np.nan)
+    if setting.over_datasets:  # whose sizes may be in different units
+        sizes = by_split(setting.rows, measure).groupby("dataset").median()
+        times = (sizes[large] / sizes[small]).median()
     if np.isnan(times):
         return ""
     saving = SAVINGS[measure].format(rough(times)) if times >= LEAST_SAVING else NO_SAVING

@@ -172,8 +172,7 @@ class Study(_Table):
     folds : int, optional
         Test on each fold in turn within a repeat. The other rows are divided as in `split`.
     seed : int, default=0
-        The seed of every random choice. A cell's own seed also depends on the labels of its pool
-        and method, and on its size, repeat, fold and run.
+        The seed of every random choice. A cell's own seed also depends on its keys and labels.
     task : {"classification", "regression"}, optional
         By default that of each data set.
     split : dict, optional
@@ -199,8 +198,8 @@ class Study(_Table):
     higher_is_better : bool, optional
         The direction of `metric`, if one of your measures returns it.
     aim : str or Metric, optional
-        Replaces `loss` in a front's "error" and in all methods but those whose papers fix a loss,
-        as most classical pruners' do. "metric" stands for the metric that ranks.
+        Replaces `loss` in a front's "error" and in the methods, except that most classical pruners
+        keep the loss of their papers. "metric" stands for the metric that ranks.
     control : str, optional
         The label of the method that the others are tested against.
     runs : int, default=1
@@ -244,8 +243,7 @@ class Study(_Table):
     "auto" and "compressed" default to ``use_labels=True``. Without `max_leaves`, "compressed" has
     at most the nodes of `size` average members, and the estimator's default leaves. "stack"
     searches `StackSelection` from forward selection. "evolve_patterns" searches `PatternSelection`
-    for ambiguity, then error, at the pool's `sampling_rate` or 0.1.
-    Cascades are found by their expected loss; "search" on `CascadeSelection` uses the objectives.
+    for ambiguity, then error, at the pool's `sampling_rate` or 0.1. Cascades lower expected loss.
 
     Examples
     --------
