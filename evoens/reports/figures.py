@@ -80,7 +80,7 @@ def sizes(cells: pd.DataFrame, setting: Setting, where: str, index: int) -> Pict
     against = setting.size_column
     if against == setting.metric or cells[against].nunique() < 2:
         return None
-    ranked, methods = setting.best_first(cells[has_size(cells, setting)]), setting.methods
+    ranked, methods = setting.in_ranked_order(cells[has_size(cells, setting)]), setting.methods
     shown = methods.at_most(MAX_METHODS, ranked)
     figure = new_figure()
     ax = figure.add_subplot()
@@ -135,7 +135,8 @@ def front(searches: pd.DataFrame, methods: Methods, where: str) -> Picture | Non
         point = marks[label]["ambiguity"], marks[label]["error"]
         ax.plot(*point, label=label, fillstyle="none", mew=1.4, **methods.points(label))
     loss = next(iter(drawn.values())).get("loss") if drawn else (terms[0] or [None])[0]
-    upwards, across = (in_words(loss or name if name == "error" else name) for name in names)
+    meanings = {"error": loss} if loss else {}
+    upwards, across = (in_words(meanings.get(name, name)) for name in names)
     ax.set(xlabel=plain(across), ylabel=plain(upwards))
     legend_beside(figure, ax)
     caption = f"On the selection rows of the first split of {where}: {upwards} against {across}."

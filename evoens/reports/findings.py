@@ -120,14 +120,14 @@ class Setting:
         basis = next(iter(self.rows["basis"].dropna()), ", ".join(named))
         return named if basis.startswith(", ".join(named)) else basis.split("; ")[0].split(", ")
 
-    def best_first(self, table: pd.DataFrame) -> list[str]:
+    def in_ranked_order(self, table: pd.DataFrame) -> list[str]:
         """The methods of a table, with any that are not ranked here last."""
         present = list(table["method"].unique())
         return [label for label in dict.fromkeys([*self.scores, *present]) if label in present]
 
     def leading(self, table: pd.DataFrame, most_of_role: dict[str, int]) -> list[str]:
         """The best few methods of each role that are in the table, and all the user's own."""
-        ranked, methods = self.best_first(table), self.methods
+        ranked, methods = self.in_ranked_order(table), self.methods
         shown = [label for label in ranked if methods.is_own(label)]
         for role, most in most_of_role.items():
             shown += [m for m in ranked if methods.role(m) == role and m not in shown][:most]

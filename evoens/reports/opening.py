@@ -53,7 +53,9 @@ def of_fronts(points: pd.DataFrame, setting: Setting, method: str, dataset: str)
         f"What each budget buys on {dataset}: the model is chosen on the selection rows and scored "
         "on the test rows, and a line joins the means over the splits."
     )
-    curves = _Curves(found, in_words(size, points), in_words(score, points), is_max, True)
+    curves = _Curves(
+        found, in_words(size, points), in_words(score, points), is_max, are_fronts=True
+    )
     return _picture(curves, setting, caption + left_out(list(found), points["method"].nunique()))
 
 
@@ -96,7 +98,7 @@ def _shown(table: pd.DataFrame, setting: Setting, method: str) -> list[str]:
     """The leading methods and the advised one, best first, and last the whole pool."""
     small = table[table["method"] != setting.whole_pool]
     shown = {*setting.leading(small, MAX_OF_ROLE), method, setting.named_control}
-    labels = [label for label in setting.best_first(small) if label in shown]
+    labels = [label for label in setting.in_ranked_order(small) if label in shown]
     return labels + list(table["method"].drop(small.index).unique())
 
 

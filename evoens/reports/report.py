@@ -47,9 +47,8 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
     -------
     Path
         The page. It opens with test score against cost on the first data set, or with fronts that
-        have no cost, and says what to use, what that saves and how sure it is. The
-        tables follow: ``ranking``, ``effects``,
-        ``datasets``, ``indicators`` and ``overview``, where they apply.
+        have no cost, and says what to use, what that saves and how sure it is. The tables follow:
+        ``ranking``, ``effects``, ``datasets``, ``indicators`` and ``overview``, where they apply.
 
     Notes
     -----
@@ -61,8 +60,7 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
     folder = Path(directory)
     results = load_results(folder)
     found, caveats = compare(results)
-    advice = advise(found)
-    _, advised, method = advice
+    sentences, advised, method = advise(found)
     overview = [tables.overview(found)] if len(found) > 1 else []
     with report_style():
         sections = [_section(setting, index) for index, setting in enumerate(found, 1)]
@@ -74,7 +72,7 @@ def write_report(directory: str | os.PathLike[str]) -> Path:
     parts += [part for group in (*sections, *topics.values()) for part in group]
     page = _page(
         picture=picture,
-        advice=advice.sentences,
+        advice=sentences,
         method=method,
         what_it_is=results.attrs["methods"].get(method, {}).get("summary"),
         findings=verdicts.findings(found) if advised else [],
